@@ -1,0 +1,3 @@
+from inerd_train.cli import main
+
+main()

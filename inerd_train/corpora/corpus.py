@@ -1,0 +1,29 @@
+"""A labelled corpus, built in or the user's own."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from inerd_train.corpora.sentence import Sentence
+
+
+@dataclass(frozen=True)
+class CorpusSplit:
+    fingerprint: str
+    """Changes whenever the sentences would, and not when the files move."""
+    read: Callable[[], Iterator[Sentence]]
+    published_sentences: int | None = None
+    """The size of the published split. A smaller local copy is partial."""
+
+
+@dataclass(frozen=True)
+class Corpus:
+    name: str
+    """Safe as a file name, and unique among the corpora of one command."""
+    types: dict[str, str]
+    """Each label with its readable name, in a fixed order. No two labels share a name."""
+    splits: dict[str, CorpusSplit]
+    """Those of train, validation and test that exist."""
+    licence: str = ""
+    credit: str = ""
+    absent_types: tuple[str, ...] = ()
+    """Readable names of types that do not occur in this corpus and cannot be confused with its own."""

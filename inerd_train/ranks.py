@@ -1,0 +1,128 @@
+"""Who am I, under python, deepspeed, torchrun or srun, and the few things that ranks tell each other."""
+
+import os
+import sys
+from collections.abc import Callable
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from inerd_train.errors import InerdError
+
+if TYPE_CHECKING:
+    import torch
+
+T = TypeVar("T")
+
+# The longest that one rank may work alone, as when it saves a 13B model. Launchers end the job when a rank dies.
+TIMEOUT = timedelta(minutes=60)
+
+
+def _place(launcher_name: str, slurm_name: str, alone: int) -> int:
+    if "RANK" in os.environ and "WORLD_SIZE" in os.environ:
+        return int(os.environ.get(launcher_name, alone))
+    # A batch script and an interactive shell have SLURM_NTASKS too, but only srun's tasks have a step size.
+    if "SLURM_STEP_NUM_TASKS" in os.environ:
+        return int(os.environ[slurm_name])
+    return alone
+
+
+def rank() -> int:
+    return _place("RANK", "SLURM_PROCID", 0)
+
+
+def local_rank() -> int:
+    return _place("LOCAL_RANK", "SLURM_LOCALID", 0)
+
+
+def world_size() -> int:
+    return _place("WORLD_SIZE", "SLURM_STEP_NUM_TASKS", 1)
+
+
+def is_main() -> bool:
+    return rank() == 0
+
+
+def say(message: str) -> None:
+    """Tell the user, once for all ranks."""
+    if is_main():
+        print(message, file=sys.stderr, flush=True)
+
+
+def device() -> "torch.device":
+    import torch
+
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    # With --gpus-per-task, a task sees one device whatever its local rank.
+    return torch.device("cuda", local_rank() % torch.cuda.device_count())
+
+
+def join() -> None:
+    """Start the process group. A single process gets one too, without a port, because DeepSpeed needs it."""
+    import torch
+    import torch.distributed as dist
+
+    if dist.is_initialized():
+        return
+    backend = "gloo"
+    if device().type == "cuda":
+        torch.cuda.set_device(device())
+        backend = "cpu:gloo,cuda:nccl"
+    if world_size() == 1:
+        dist.init_process_group(backend, store=dist.HashStore(), rank=0, world_size=1)
+        return
+    if "MASTER_ADDR" not in os.environ:
+        os.environ["MASTER_ADDR"] = _first_slurm_node()
+    os.environ.setdefault("MASTER_PORT", str(10000 + int(os.environ.get("SLURM_JOB_ID", 0)) % 20000))
+    dist.init_process_group(backend, rank=rank(), world_size=world_size(), timeout=TIMEOUT)
+
+
+def _first_slurm_node() -> str:
+    import subprocess
+
+    command = ["scontrol", "show", "hostnames", os.environ["SLURM_STEP_NODELIST"]]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()[0]
+
+
+def gather(value: T) -> list[T]:
+    """Every rank's value, on every rank."""
+    if world_size() == 1:
+        return [value]
+    import torch.distributed as dist
+
+    values: list[Any] = [None] * world_size()
+    dist.all_gather_object(values, value)
+    return values
+
+
+def total(*numbers: float) -> list[float]:
+    """Each number, summed over the ranks."""
+    if world_size() == 1:
+        return list(numbers)
+    import torch
+    import torch.distributed as dist
+
+    sums = torch.tensor(numbers, dtype=torch.float64)
+    dist.all_reduce(sums)
+    return sums.tolist()
+
+
+def together(work: Callable[[], T]) -> list[T]:
+    """Run `work` on each rank and gather the results. If it fails on one, all raise, so that none is left waiting."""
+    outcome: T | InerdError
+    try:
+        outcome = work()
+    except (InerdError, OSError) as error:
+        outcome = InerdError(str(error))
+    results: list[T] = []
+    for result in gather(outcome):
+        if isinstance(result, InerdError):
+            raise result
+        results.append(result)
+    return results
+
+
+def on_main(work: Callable[[], T]) -> T:
+    """Run `work` on the main rank, and give all ranks its result or its error."""
+    result: Any = together(lambda: work() if is_main() else None)[0]
+    return result
