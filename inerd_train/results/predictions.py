@@ -1,8 +1,13 @@
 """A scored sentence: one line of a run's `predictions/<dataset>.jsonl`."""
 
+import json
+from collections.abc import Iterable
+from pathlib import Path
 from typing import NamedTuple
 
 from inerd_train.corpora.sentence import Span
+from inerd_train.errors import InerdError
+from inerd_train.files import atomic
 
 
 class ScoredSpan(NamedTuple):
@@ -24,3 +29,41 @@ class Prediction(NamedTuple):
     gold: list[Span]
     predicted: list[ScoredSpan]
     invented: list[Invention]
+
+
+def write_predictions(path: Path, predictions: Iterable[Prediction]) -> None:
+    with atomic(path) as draft, draft.open("w", encoding="utf-8") as file:
+        for prediction in predictions:
+            line = {
+                "tokens": prediction.words,
+                "gold": [span._asdict() for span in prediction.gold],
+                "predicted": [span._asdict() for span in prediction.predicted],
+            }
+            if prediction.invented:
+                line["invented"] = [invention._asdict() for invention in prediction.invented]
+            file.write(json.dumps(line, ensure_ascii=False) + "\n")
+
+
+def read_predictions(path: Path) -> list[Prediction]:
+    predictions = []
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            if line.strip():
+                try:
+                    predictions.append(_parse(line))
+                except (ValueError, KeyError, TypeError) as error:
+                    raise InerdError(
+                        f"{path}, line {number}, is not a prediction ({type(error).__name__}: {error}). "
+                        "`inerd evaluate` writes the file anew."
+                    ) from error
+    return predictions
+
+
+def _parse(line: bytes) -> Prediction:
+    row = json.loads(line)
+    return Prediction(
+        row["tokens"],
+        [Span(**span) for span in row["gold"]],
+        [ScoredSpan(**span) for span in row["predicted"]],
+        [Invention(**invention) for invention in row.get("invented", ())],
+    )
