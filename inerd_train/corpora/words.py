@@ -1,0 +1,121 @@
+"""Raw text into sentences and words, cut as the training corpora are."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import pairwise
+
+import regex
+import sentencex
+
+Place = tuple[int, int]
+
+# Text is split a stretch at a time, so time is linear and memory flat. No sentence is longer than a stretch.
+STRETCH = 20_000
+# A longer run of letters, such as base64, becomes several words.
+LONGEST_WORD = 200
+
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=Complex_Context}]"
+_MARK = r"[\p{M}\u00ad\u200c\u200d\u2060]"
+_LETTER = rf"[[\p{{L}}\p{{N}}_]--{_UNSPACED}]"
+_CLITIC = rf"(?i:n['\u2019]t|['\u2019](?:s|re|ve|ll|d|m))(?!{_LETTER})"
+_WORD = regex.compile(
+    rf"""
+      (?:https?://|www\.)[!#-&*-;=?-~]*[A-Za-z0-9/]
+    | (?<={_LETTER}{_MARK}?){_CLITIC}                                       # Smith 's, do n't
+    | (?:(?<!{_LETTER})[@\#])?{_LETTER}
+      (?: (?!{_CLITIC})
+          (?: {_LETTER} | {_MARK}
+            | [-\u2010\u2011'\u2019&@]{_LETTER}                             # Jean-Paul, O'Neill, AT&T
+            | \.(?!\p{{Lu}}\p{{Ll}}){_LETTER}                               # U.S, 3.5, example.org
+            | (?<=\d)[,:/]\d                                                # 1,000 12:30 1/2
+          )
+      ){{0,{LONGEST_WORD // 2 - 1}}}
+    | \.{{2,9}} | -{{2,9}} | `` | ''
+    | (?=[^\s\p{{Cc}}\p{{Cf}}])\X                                           # a sign, an emoji, a Chinese character
+    """,
+    regex.VERBOSE | regex.VERSION1,
+)
+_INITIALS = regex.compile(r"(?:\p{L}{1,2}\.)+\p{L}")
+
+# Most line breaks only wrap a sentence. These end one.
+_LAST_LINE = regex.compile(
+    r"""
+      (?<=\n[^\S\n]*)\n | [\f\u2029]                                        # a blank line, a page, a paragraph
+    | \n(?=[^\S\n]*(?:[-*\u2022]|\#+|\d\d?[.)])[ ])                         # before an item of a list
+    | \n(?<=^(?:(?!\b\p{Ll})[^\n]){1,40}\n)(?![^\S\n]*\p{Ll})               # after a heading or a name
+    | \n(?<=[^\n]{200}\n)                                                   # after a line that nobody wrapped
+    """,
+    regex.VERBOSE | regex.MULTILINE,
+)
+# sentencex never ends a sentence inside quotes or brackets, and the corpora do.
+_HIDDEN = regex.compile(r"""[^\S ]|[\p{Cs}\p{Ps}\p{Pe}\p{Pi}\p{Pf}"`]|\B'|'\B""")
+_CLOSERS = regex.compile(r"""[\p{Pe}\p{Pf}"']*""")
+_LAST_SPACE = regex.compile(r"(?r)\s")
+
+
+def split_text(text: str, keep_whole: Sequence[Place] = ()) -> Iterator[list[Place]]:
+    """Yield each sentence as its words' (start, end) offsets in characters.
+
+    No sentence ends inside a `keep_whole` range, and words are cut at the edges of those ranges.
+    """
+    edges = sorted({edge for place in keep_whole for edge in place})
+    waiting = sorted(keep_whole, reverse=True)
+    start = kept_until = 0
+    for end in _sentence_ends(text):
+        while waiting and waiting[-1][0] < end:
+            kept_until = max(kept_until, waiting.pop()[1])
+        if end < min(kept_until, len(text)):
+            continue
+        if words := _words(text, start, end):
+            yield _cut(words, edges) if edges else words
+        start = end
+
+
+def _sentence_ends(text: str) -> Iterator[int]:
+    start = 0
+    while start < len(text):
+        stretch = text[start : start + STRETCH]
+        ends = _ends_within(stretch)
+        if start + STRETCH < len(text):
+            # What follows could change the last sentences, so they are split again with the next stretch.
+            ends = [end for end in ends if end < STRETCH * 0.9]
+            if not ends:
+                space = _LAST_SPACE.search(stretch)
+                ends = [space.end() if space else STRETCH]
+        yield from (start + end for end in ends)
+        start += ends[-1]
+
+
+def _ends_within(stretch: str) -> list[int]:
+    ends = {len(stretch), *(line.end() for line in _LAST_LINE.finditer(stretch))}
+    for sentence in sentencex.get_sentence_boundaries("en", _HIDDEN.sub(" ", stretch)):
+        end = sentence["start_index"] + len(sentence["text"].rstrip())
+        ends.add(_CLOSERS.match(stretch, end).end())
+    return sorted(ends)
+
+
+def _words(text: str, start: int, end: int) -> list[Place]:
+    words: list[Place] = []
+    found = [word.span() for word in _WORD.finditer(text, start, end)]
+    for word in found:
+        if text[word[0]] == "." and word[1] == word[0] + 1 and words and words[-1][1] == word[0]:
+            before = text[words[-1][0] : word[0]]
+            if _INITIALS.fullmatch(before) or (word is not found[-1] and _is_abbreviation(before)):
+                words[-1] = (words[-1][0], word[1])
+                continue
+        words.append(word)
+    return words
+
+
+@lru_cache(maxsize=4096)
+def _is_abbreviation(word: str) -> bool:
+    return word.isalpha() and len(sentencex.segment("en", f"Ask {word}. Smith about it")) == 1
+
+
+def _cut(words: list[Place], edges: list[int]) -> list[Place]:
+    return [
+        piece
+        for start, end in words
+        for piece in pairwise([start, *edges[bisect_right(edges, start) : bisect_left(edges, end)], end])
+    ]
