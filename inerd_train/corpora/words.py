@@ -10,9 +10,9 @@ import sentencex
 
 Place = tuple[int, int]
 
-# Text is split a stretch at a time, so time is linear and memory flat. No sentence is longer than a stretch.
-STRETCH = 20_000
-# A longer run of letters, such as base64, becomes several words.
+# Both in characters. Text is split a passage at a time, so time is linear and memory flat whatever it holds.
+LONGEST_PASSAGE = 20_000
+# A longer run, such as base64, becomes several words.
 LONGEST_WORD = 200
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=Complex_Context}]"
@@ -21,7 +21,7 @@ _LETTER = rf"[[\p{{L}}\p{{N}}_]--{_UNSPACED}]"
 _CLITIC = rf"(?i:n['\u2019]t|['\u2019](?:s|re|ve|ll|d|m))(?!{_LETTER})"
 _WORD = regex.compile(
     rf"""
-      (?:https?://|www\.)[!#-&*-;=?-~]*[A-Za-z0-9/]
+      (?:https?://|www\.)[!#-&*-;=?-~]{{0,{LONGEST_WORD}}}[A-Za-z0-9/]
     | (?<={_LETTER}{_MARK}?){_CLITIC}                                       # Smith 's, do n't
     | (?:(?<!{_LETTER})[@\#])?{_LETTER}
       (?: (?!{_CLITIC})
@@ -30,7 +30,7 @@ _WORD = regex.compile(
             | \.(?!\p{{Lu}}\p{{Ll}}){_LETTER}                               # U.S, 3.5, example.org
             | (?<=\d)[,:/]\d                                                # 1,000 12:30 1/2
           )
-      ){{0,{LONGEST_WORD // 2 - 1}}}
+      )*+
     | \.{{2,9}} | -{{2,9}} | `` | ''
     | (?=[^\s\p{{Cc}}\p{{Cf}}])\X                                           # a sign, an emoji, a Chinese character
     """,
@@ -41,7 +41,7 @@ _INITIALS = regex.compile(r"(?:\p{L}{1,2}\.)+\p{L}")
 # Most line breaks only wrap a sentence. These end one.
 _LAST_LINE = regex.compile(
     r"""
-      (?<=\n[^\S\n]*)\n | [\f\u2029]                                        # a blank line, a page, a paragraph
+      \n(?=[^\S\n]*\n) | [\f\u2029]                                         # a blank line, a page, a paragraph
     | \n(?=[^\S\n]*(?:[-*\u2022]|\#+|\d\d?[.)])[ ])                         # before an item of a list
     | \n(?<=^(?:(?!\b\p{Ll})[^\n]){1,40}\n)(?![^\S\n]*\p{Ll})               # after a heading or a name
     | \n(?<=[^\n]{200}\n)                                                   # after a line that nobody wrapped
@@ -62,7 +62,7 @@ def split_text(text: str, keep_whole: Sequence[Place] = ()) -> Iterator[list[Pla
     edges = sorted({edge for place in keep_whole for edge in place})
     waiting = sorted(keep_whole, reverse=True)
     start = kept_until = 0
-    for end in _sentence_ends(text):
+    for end in (first + end for first, last in passages(text) for end in _sentence_ends(text[first:last])):
         while waiting and waiting[-1][0] < end:
             kept_until = max(kept_until, waiting.pop()[1])
         if end < min(kept_until, len(text)):
@@ -72,39 +72,43 @@ def split_text(text: str, keep_whole: Sequence[Place] = ()) -> Iterator[list[Pla
         start = end
 
 
-def _sentence_ends(text: str) -> Iterator[int]:
+def passages(text: str) -> Iterator[Place]:
+    """Cut a text between sentences into parts that split alone as they do in the whole. An empty text has one."""
     start = 0
-    while start < len(text):
-        stretch = text[start : start + STRETCH]
-        ends = _ends_within(stretch)
-        if start + STRETCH < len(text):
-            # What follows could change the last sentences, so they are split again with the next stretch.
-            ends = [end for end in ends if end < STRETCH * 0.9]
-            if not ends:
-                space = _LAST_SPACE.search(stretch)
-                ends = [space.end() if space else STRETCH]
-        yield from (start + end for end in ends)
+    while len(text) - start > LONGEST_PASSAGE:
+        ahead = text[start : start + LONGEST_PASSAGE]
+        # What follows could undo the last few sentence ends.
+        ends = [end for end in _sentence_ends(ahead) if end < LONGEST_PASSAGE * 0.9]
+        if not ends:
+            space = _LAST_SPACE.search(ahead)
+            ends = [space.end() if space else LONGEST_PASSAGE]
+        yield start, start + ends[-1]
         start += ends[-1]
+    yield start, len(text)
 
 
-def _ends_within(stretch: str) -> list[int]:
-    ends = {len(stretch), *(line.end() for line in _LAST_LINE.finditer(stretch))}
-    for sentence in sentencex.get_sentence_boundaries("en", _HIDDEN.sub(" ", stretch)):
+def _sentence_ends(passage: str) -> list[int]:
+    ends = {len(passage), *(line.end() for line in _LAST_LINE.finditer(passage))}
+    for sentence in sentencex.get_sentence_boundaries("en", _HIDDEN.sub(" ", passage)):
         end = sentence["start_index"] + len(sentence["text"].rstrip())
-        ends.add(_CLOSERS.match(stretch, end).end())
+        ends.add(_CLOSERS.match(passage, end).end())
     return sorted(ends)
 
 
 def _words(text: str, start: int, end: int) -> list[Place]:
+    sentence = text[start:end]
     words: list[Place] = []
-    found = [word.span() for word in _WORD.finditer(text, start, end)]
+    found = list(_WORD.finditer(sentence))
     for word in found:
-        if text[word[0]] == "." and word[1] == word[0] + 1 and words and words[-1][1] == word[0]:
-            before = text[words[-1][0] : word[0]]
+        first, last = start + word.start(), start + word.end()
+        if word[0] == "." and words and words[-1][1] == first:
+            before = text[words[-1][0] : first]
             if _INITIALS.fullmatch(before) or (word is not found[-1] and _is_abbreviation(before)):
-                words[-1] = (words[-1][0], word[1])
-                continue
-        words.append(word)
+                first = words.pop()[0]
+        while last - first > LONGEST_WORD:
+            words.append((first, first + LONGEST_WORD))
+            first += LONGEST_WORD
+        words.append((first, last))
     return words
 
 
