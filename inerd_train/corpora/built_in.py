@@ -1,0 +1,47 @@
+"""The catalogue's corpora, from files on disk. Opening one only hashes them."""
+
+import hashlib
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from inerd_train.corpora.catalogue import CATALOGUE, Entry
+from inerd_train.corpora.corpus import Corpus, CorpusSplit
+from inerd_train.corpora.folders import SPLITS
+from inerd_train.corpora.reading import read_records
+from inerd_train.corpora.sentence import Sentence, Span
+from inerd_train.corpora.text_files import fault
+
+# Raise it when the same files come to give other sentences.
+READER_VERSION = 1
+
+
+def read_built_in(entry: Entry, paths: list[Path]) -> Iterator[Sentence]:
+    labels = {label.casefold(): label for label in entry.types} | {old.casefold(): new for old, new in entry.renamed}
+    for path in paths:
+        for record in read_records(path, entry.tag_names, entry.tag_field):
+            try:
+                spans = [Span(start, end, labels[label.casefold()]) for start, end, label in record.spans]
+            except KeyError as label:
+                cause = f"{label} is not a label of this corpus. To use data of your own, give its path as --dataset."
+                raise fault(path, record.line, cause) from None
+            yield Sentence(record.words, spans)
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def fingerprint(paths: list[Path], *rules: object) -> str:
+    return hashlib.sha256(repr((READER_VERSION, rules, [sha256(path) for path in paths])).encode()).hexdigest()[:16]
+
+
+def open_built_in(name: str, files: dict[str, list[Path]]) -> Corpus:
+    entry = CATALOGUE[name]
+    rules = (list(entry.types), entry.tag_names, entry.tag_field, entry.renamed)
+    splits = {
+        split: CorpusSplit(fingerprint(files[split], *rules), partial(read_built_in, entry, files[split]), sentences)
+        for split, sentences in zip(SPLITS, entry.sentences, strict=True)
+    }
+    return Corpus(name, dict(entry.types), splits, entry.licence, entry.credit, entry.absent_types)
