@@ -1,5 +1,6 @@
 """Where the recipes, Slurm scripts and DeepSpeed configs are."""
 
+import shutil
 from pathlib import Path
 
 FOLDERS = ("launch/recipes", "slurm", "ds_configs")
@@ -20,3 +21,18 @@ def shipped(folder: str) -> Path:
     if Path(INIT_MARKER).is_file() and Path(folder).is_dir():
         return Path(folder).resolve()
     return original(folder)
+
+
+def copy_out(target: Path) -> None:
+    """Copy every shipped file that `target` lacks."""
+    for folder in FOLDERS:
+        (target / folder).mkdir(parents=True, exist_ok=True)
+        for source in sorted(original(folder).iterdir()):
+            copy = target / folder / source.name
+            if not copy.exists():
+                shutil.copy(source, copy)
+                print(f"wrote {copy}")
+            elif copy.read_bytes() != source.read_bytes():
+                print(f"kept {copy}, which differs from the shipped file")
+    marker = "inerd commands run in this folder use the recipes, Slurm scripts and DeepSpeed configs here.\n"
+    (target / INIT_MARKER).write_text(marker, encoding="utf-8")
