@@ -8,7 +8,7 @@ from pathlib import Path
 from inerd_train.corpora.catalogue import CATALOGUE, Entry
 from inerd_train.corpora.corpus import Corpus, CorpusSplit
 from inerd_train.corpora.folders import SPLITS
-from inerd_train.corpora.reading import read_records
+from inerd_train.corpora.reading import Rules, read_records
 from inerd_train.corpora.sentence import Sentence, Span
 from inerd_train.corpora.text_files import fault
 
@@ -19,7 +19,7 @@ READER_VERSION = 1
 def read_built_in(entry: Entry, paths: list[Path]) -> Iterator[Sentence]:
     labels = {label.casefold(): label for label in entry.types} | {old.casefold(): new for old, new in entry.renamed}
     for path in paths:
-        for record in read_records(path, entry.tag_names, entry.tag_field):
+        for record in read_records(path, Rules(entry.tag_names, entry.tag_field)):
             try:
                 spans = [Span(start, end, labels[label.casefold()]) for start, end, label in record.spans]
             except KeyError as label:

@@ -1,31 +1,80 @@
 """From the names given to `--dataset` to corpora."""
 
+import re
 from collections.abc import Sequence
+from difflib import get_close_matches
+from itertools import chain, count
 from pathlib import Path
 
-from inerd_train.corpora import embedded
+from inerd_train import ranks
+from inerd_train.corpora import embedded, hub
 from inerd_train.corpora.built_in import open_built_in
 from inerd_train.corpora.catalogue import CATALOGUE, NAMES
 from inerd_train.corpora.corpus import Corpus
-from inerd_train.corpora.folders import split_files
+from inerd_train.corpora.downloads import corpus_files
+from inerd_train.corpora.own import corpus_name, open_own
+from inerd_train.corpora.type_names import read_type_names
 from inerd_train.errors import InerdError
+
+_BUILT_IN = (*CATALOGUE, embedded.NAME)
+_CHOICES = f"Choose from {', '.join(_BUILT_IN)} and all, or give a path or hf:owner/name."
 
 
 def open_corpora(
     names: Sequence[str], *, data_dir: Path | None = None, type_names: Path | None = None, overlaps: str = "error"
 ) -> list[Corpus]:
-    corpora = []
-    for name in dict.fromkeys(each for name in names for each in (NAMES if name == "all" else [name])):
-        if name == embedded.NAME:
-            corpora.append(embedded.open_embedded())
-        elif name in CATALOGUE and data_dir:
-            corpora.append(open_built_in(name, split_files(data_dir / name)))
-        else:
-            raise InerdError(f"{name!r} is not a corpus in --data-dir.")
-    return corpora
+    """Open each corpus once, in the order given. Names are checked first, then users' files; downloads come last."""
+    if not names:
+        raise InerdError(f"--dataset is missing. {_CHOICES}")
+    sources = list(dict.fromkeys(_source(each) for name in names for each in (NAMES if name == "all" else [name])))
+    given_names = read_type_names(type_names) if type_names else {}
+
+    opened: dict[str | Path, Corpus] = {}
+    taken = {source for source in sources if source in _BUILT_IN}
+    for source in (source for source in sources if source not in _BUILT_IN):
+        path, wanted = (source, corpus_name(source)) if isinstance(source, Path) else hub.hub_folder(source)
+        name = next(name for name in chain([wanted], (f"{wanted}-{n}" for n in count(2))) if name not in taken)
+        taken.add(name)
+        opened[source] = open_own(path, name, given_names, overlaps)
+    if unused := given_names.keys() - {label.casefold() for corpus in opened.values() for label in corpus.types}:
+        ranks.say(f"{type_names} names labels that your data does not have: {', '.join(sorted(unused))}")
+
+    wanted_built_in = [source for source in sources if isinstance(source, str) and source in CATALOGUE]
+    for name, files in corpus_files(wanted_built_in, data_dir and data_dir.expanduser()).items():
+        opened[name] = open_built_in(name, files)
+    if embedded.NAME in sources:
+        opened[embedded.NAME] = embedded.open_embedded()
+    return [opened[source] for source in sources]
+
+
+def _source(name: str) -> str | Path:
+    """A built-in name or a Hub dataset as text, anything else as a path that exists."""
+    if name in _BUILT_IN:
+        if Path(name).exists():
+            ranks.say(f"{name} is the built-in corpus. For your own folder or file of that name, write ./{name}")
+        return name
+    if name.startswith(hub.PREFIX):
+        return name
+    path = Path(name).expanduser()
+    if name and path.exists():
+        return path.absolute()
+    raise InerdError(f"--dataset: {name!r} is no built-in corpus and no path that exists. {_suggestion(name, path)}")
+
+
+def _suggestion(name: str, path: Path) -> str:
+    if "," in name:
+        return "Separate several corpora with spaces, not commas."
+    if "/" not in name and (close := get_close_matches(name.lower(), (*_BUILT_IN, "all"), n=1)):
+        return f"Did you mean {close[0]}?"
+    if close := get_close_matches(path.name, [each.name for each in path.parent.glob("*")], n=1):
+        return f"Did you mean {path.with_name(close[0])}?"
+    if re.fullmatch(r"\w[\w.-]*/[\w.:@-]+", name):
+        return f"For a dataset on the Hugging Face Hub, write {hub.PREFIX}{name}"
+    return _CHOICES
 
 
 def without_repeats(corpora: Sequence[Corpus]) -> list[Corpus]:
     """The merged corpus: CoNLL++ is left out beside CoNLL-2003, and the smaller OntoNotes beside the larger."""
-    built_in = {c.name for c in corpora if c.name in CATALOGUE and c.credit == CATALOGUE[c.name].credit}
-    return [c for c in corpora if c.name not in built_in or CATALOGUE[c.name].repeats not in built_in]
+    # The user's own folder may bear a built-in name, but it has no credit.
+    built_in = {corpus.name for corpus in corpora if corpus.name in CATALOGUE and corpus.credit}
+    return [each for each in corpora if each.name not in built_in or CATALOGUE[each.name].repeats not in built_in]

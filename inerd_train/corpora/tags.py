@@ -11,8 +11,9 @@ from inerd_train.corpora.text_files import fault
 _POSITION_FIRST = re.compile(r"(?P<position>[BIESLUM])[-_](?P<label>.+)", re.IGNORECASE)
 _POSITION_LAST = re.compile(r"(?P<label>.+)-(?P<position>[BI])")
 _POSITION_ONLY = re.compile(r"(?P<position>[BIESLU])(?P<label>)", re.IGNORECASE)
-_SECOND_TAG = re.compile(r"[,|;+ ][BIESLU]-", re.IGNORECASE)
-_NUMBER = re.compile(r"-?\d+(\.0)?")
+_SECOND_TAG = re.compile(r"[,|;+\s]([BIESLU]-|O\b)|^O[,|;+\s]|^[\[{]|^\d+[,\s]+\d")
+_NUMBER = re.compile(r"-?\d{1,18}(\.0)?")
+_CAPITALS = {"per", "org", "loc", "misc", "gpe", "norp", "fac"}
 
 
 class Record(NamedTuple):
@@ -20,7 +21,7 @@ class Record(NamedTuple):
 
     words: list[str]
     spans: list[Span]
-    line: int
+    line: int | str
     document: Hashable = None
 
 
@@ -48,7 +49,7 @@ class TagReader:
         self._known: dict[Any, _Tag | None] = {}
         self._first_of_style: dict[bool, str] = {}
 
-    def spans(self, tags: Sequence[Any], lines: Sequence[int]) -> list[Span]:
+    def spans(self, tags: Sequence[Any], lines: Sequence[int | str]) -> list[Span]:
         spans: list[Span] = []
         open_key = None
         for index, written in enumerate(tags):
@@ -69,7 +70,7 @@ class TagReader:
             open_key = None if tag.closes else tag.key
         return spans
 
-    def _parse(self, written: Any, line: int) -> _Tag | None:
+    def _parse(self, written: Any, line: int | str) -> _Tag | None:
         tag = str(written).strip() if isinstance(written, str | int | float) else ""
         if _NUMBER.fullmatch(tag):
             tag = self._name(int(float(tag)), line)
@@ -78,7 +79,8 @@ class TagReader:
         if not any(character.isalnum() for character in tag):
             raise fault(self.path, line, f"{written!r} is not a tag. Words outside entities need the tag O.")
         if _SECOND_TAG.search(tag):
-            raise fault(self.path, line, f"{tag!r} holds several tags. Keep one tag for each word.")
+            cause = f"{tag[:80]!r} holds several tags. Give each word one tag; for a sentence a line, use JSON Lines."
+            raise fault(self.path, line, cause)
         match = _match(tag)
         self._first_of_style.setdefault(match is None, f"{tag!r} (line {line})")
         if len(self._first_of_style) == 2:
@@ -88,13 +90,15 @@ class TagReader:
             )
             raise fault(self.path, line, cause)
         position, label = (match["position"].upper(), match["label"].strip() or "entity") if match else ("I", tag)
+        if match and tag.islower() and label in _CAPITALS:
+            label = label.upper()
         return _Tag(label, label.casefold(), opens=position in "BSU", closes=position in "ELSU")
 
-    def _name(self, number: int, line: int) -> str:
-        if not self.names:
+    def _name(self, number: int, line: int | str) -> str:
+        if "O" not in self.names and "o" not in self.names:
             cause = (
                 f"the tag {number} is a number with no name. Write tags such as O and B-PER, "
-                f"or list the names, one a line from number 0, in {self.path.with_name('labels.txt')}."
+                f"or list all tags, O included, one a line from number 0, in {self.path.with_name('labels.txt')}."
             )
             raise fault(self.path, line, cause)
         if not 0 <= number < len(self.names):

@@ -20,7 +20,7 @@ MAX_TITLE_LINES = 50
 Lines = Iterator[tuple[int, str]]
 
 
-def fault(path: Path, line: int, cause: str) -> InerdError:
+def fault(path: Path, line: int | str, cause: str) -> InerdError:
     """The error for a place in a user's file."""
     unit = "row" if format_suffix(path) == ".parquet" else "line"
     return InerdError(f"{'standard input' if path == STDIN else path}, {unit} {line}: {cause}")
@@ -42,17 +42,25 @@ def open_bytes(path: Path) -> Iterator[Any]:
             raise InerdError(f"{path} is a damaged gzip file ({error}). Copy or pack it again.") from None
 
 
-def numbered_lines(path: Path) -> Lines:
-    """Each line with its number, from 1. Line ends are kept as they are, so that offsets stay true."""
-    number = 0
+def numbered_lines(path: Path, longest: int | None = None) -> Lines:
+    """Each line with its number, from 1. Line ends are kept as they are, so that offsets stay true.
+
+    With `longest`, a longer line comes in pieces that share its number.
+    """
+    done = 0
     with open_bytes(path) as stream:
         text = io.TextIOWrapper(stream, encoding="utf-8-sig", newline="")
         try:
-            for number, line in enumerate(text, 1):
-                yield number, line
+            if longest is None:
+                for done, line in enumerate(text, 1):
+                    yield done, line
+            else:
+                while piece := text.readline(longest):
+                    yield done + 1, piece
+                    done += piece.endswith("\n")
         except UnicodeDecodeError as error:
-            # Text is decoded a block at a time, and the block starts in the first line not yet yielded.
-            number += 1 + error.object.count(b"\n", 0, error.start)
+            # Text is decoded a block at a time, and the block starts in the first line not yet done.
+            number = done + 1 + error.object.count(b"\n", 0, error.start)
             cause = f"this is not UTF-8 text (byte 0x{error.object[error.start]:02x}). Save the file as UTF-8."
             raise fault(path, number, cause) from None
         finally:

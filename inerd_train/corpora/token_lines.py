@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -65,8 +65,8 @@ def _find_columns(path: Path, head: list[tuple[int, str]]) -> _Columns:
     width = Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
     columns = list(zip(*(cells for _, cells in rows if len(cells) == width), strict=True))
 
-    def mostly(index: int, test: object) -> bool:
-        return sum(map(test, columns[index])) >= 0.8 * len(columns[index])  # type: ignore[call-overload]
+    def mostly(index: int, test: Callable[[str], bool]) -> bool:
+        return sum(map(test, columns[index])) >= 0.8 * len(columns[index])
 
     word = int(width > 2 and columns[0][0] in ("0", "1") and mostly(0, str.isdigit))
     after = range(word + 1, width)
