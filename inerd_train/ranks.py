@@ -68,6 +68,15 @@ def join() -> None:
     if device().type == "cuda":
         torch.cuda.set_device(device())
         backend = "cpu:gloo,cuda:nccl"
+    # DeepSpeed reads these, and knows nothing of Slurm.
+    place = {
+        "RANK": rank(),
+        "WORLD_SIZE": world_size(),
+        "LOCAL_RANK": device().index if torch.cuda.is_available() else local_rank(),
+    }
+    os.environ.update({name: str(number) for name, number in place.items()})
+    if "OMP_NUM_THREADS" not in os.environ:  # The deepspeed launcher would let each rank take every core.
+        torch.set_num_threads(max(1, torch.get_num_threads() // int(os.environ.get("LOCAL_SIZE", 1))))
     if world_size() == 1:
         dist.init_process_group(backend, store=dist.HashStore(), rank=0, world_size=1)
         return

@@ -115,7 +115,7 @@ class TrainSettings(RunSettings):
     keep_checkpoints: Annotated[int, Parameter(validator=Number(gt=0))] = 2
     """How many of the newest checkpoints stay."""
     deepspeed: str | None = None
-    """zero2, zero3, zero3_offload or a path. Default: the lightest that fits."""
+    """zero2, zero3, zero3_offload, none (no sharding) or a path. Default: the lightest that fits."""
     micro_batch_tokens: Count = None
     """Tokens per forward pass on a rank. Default: from the free memory."""
     activation_checkpointing: bool | None = None

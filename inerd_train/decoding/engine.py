@@ -1,0 +1,163 @@
+"""Greedy decoding of many sentences at once. Finished ones leave and new ones enter at every step."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from inerd_train.models.attention import KeyValueSlots
+from inerd_train.models.network import Network
+from inerd_train.sequences.format import Mention, Tokens
+from inerd_train.sequences.free_text import FreeWalk
+from inerd_train.sequences.grammar import Grammar, Walk
+from inerd_train.sequences.packing import Piece, Row, pack
+from inerd_train.sequences.windows import Window, reading_windows, shown, window_tokens
+
+Forward = Callable[[Row, KeyValueSlots | None], Tensor]
+Progress = Callable[[int], object]
+
+# Tokens per step: enough for matrix products to reach their full rate, and on a CPU few enough to stay in cache.
+STEP_TOKENS = {"cpu": 1024, "cuda": 8192}
+# The share of free GPU memory for keys and values. Sentences keep growing after they enter.
+CACHE_SHARE = 0.3
+
+
+@dataclass
+class Reading:
+    """What was found in one sentence."""
+
+    mentions: list[Mention] = field(default_factory=list)
+    inventions: list[tuple[str, int | None]] = field(default_factory=list)
+    windows_left: int = 0
+
+
+@dataclass(slots=True)
+class _Job:
+    """One window on its way through the model."""
+
+    reading: Reading
+    window: Window
+    walk: Walk | FreeWalk
+    sentence: Tokens
+    unfed: list[int]
+    slots: list[int] = field(default_factory=list)
+
+
+class Decoder:
+    """Holds the type list's keys and values, so that it runs once however often the decoder is used."""
+
+    def __init__(self, network: Network, grammar: Grammar, free: bool = False, forward: Forward | None = None) -> None:
+        self.grammar = grammar
+        self._forward = forward or network
+        self._free = free
+        self._room = network.context - len(grammar.prefix)
+        self._window_tokens = window_tokens(grammar, network.context)
+        device = network.marker_inputs.device
+        self._step_tokens = STEP_TOKENS.get(device.type, STEP_TOKENS["cpu"])
+        self._slot_limit = _slot_limit(network) if device.type == "cuda" else 32 * self._step_tokens
+        self._shared = range(len(grammar.prefix))
+        self._cache: KeyValueSlots | None = None
+
+    @torch.no_grad()
+    def read(self, sentences: Sequence[Tokens], progress: Progress | None = None) -> list[Reading]:
+        readings = [Reading() for _ in sentences]
+        waiting = [
+            (reading, sentence, window)
+            for reading, sentence in zip(readings, sentences, strict=True)
+            for window in reading_windows(sentence, self._window_tokens)
+        ]
+        if not waiting:
+            return readings
+        for reading, _, _ in waiting:
+            reading.windows_left += 1
+        # Long sentences go first. They tend to have long answers, which would otherwise end in thin steps.
+        waiting.sort(key=lambda item: item[2].end - item[2].start)
+
+        # If this call is interrupted, the next starts from a clean cache.
+        cache, self._cache = self._cache or KeyValueSlots(), None
+        live: list[_Job] = []
+        while waiting or live:
+            tokens = sum(len(job.unfed) for job in live)
+            while waiting and (not live or (tokens < self._step_tokens and cache.used + tokens < self._slot_limit)):
+                live.append(self._start(*waiting.pop()))
+                tokens += len(live[-1].unfed)
+            self._step(live, cache)
+            going, finished = [], 0
+            for job in live:
+                if job.walk.allowed != [] and len(job.slots) + len(job.unfed) <= self._room:
+                    going.append(job)
+                    continue
+                cache.release(job.slots)
+                if rest := self._finish(job):
+                    waiting.append((job.reading, job.sentence, rest))
+                finished += job.reading.windows_left == 0
+            live = going
+            if progress:
+                progress(finished)
+        self._cache = cache
+        return readings
+
+    def _start(self, reading: Reading, sentence: Tokens, window: Window) -> _Job:
+        tokens = shown(sentence, window.start, window.end, self._window_tokens)
+        prompt = self.grammar.prompt(tokens)
+        walk = FreeWalk(self.grammar, tokens, self._room - len(prompt)) if self._free else Walk(self.grammar, tokens)
+        return _Job(reading, window, walk, sentence, prompt)
+
+    def _step(self, jobs: list[_Job], cache: KeyValueSlots) -> None:
+        """Feed each job's new tokens, and choose its next one with all that the grammar then forces."""
+        pieces, reads, length = [], [], 0
+        if not cache.used:
+            length = len(self._shared)
+            pieces.append(Piece(self.grammar.prefix, cache.take(length)))
+        for job in jobs:
+            job.slots += cache.take(len(job.unfed))
+            pieces.append(Piece(job.unfed, job.slots, self._shared))
+            length += len(job.unfed)
+            reads.append(length - 1)
+        allowed = None if self._free else [job.walk.allowed or [] for job in jobs]
+        log_probs, picks = self._choose(self._forward(pack(pieces, reads, allowed, self.grammar.markers), cache), jobs)
+
+        for job, pick, log_prob in zip(jobs, picks, log_probs, strict=True):
+            walk = job.walk
+            job.unfed = [walk.allowed[pick] if walk.allowed else pick]
+            walk.advance(job.unfed[0], log_prob)
+            while walk.allowed and len(walk.allowed) == 1:
+                job.unfed.append(walk.allowed[0])
+                walk.advance(walk.allowed[0])
+
+    def _choose(self, logits: Tensor, jobs: list[_Job]) -> tuple[list[float], list[int]]:
+        best = logits.log_softmax(1).max(1)
+        return best.values.tolist(), best.indices.tolist()
+
+    def _finish(self, job: _Job) -> Window | None:
+        """Record a window's mentions. If its answer ran out of context, return the words that are still to read."""
+        reading, window, walk = job.reading, job.window, job.walk
+        found = [m._replace(start=m.start + window.start, end=m.end + window.start) for m in walk.mentions]
+        reading.mentions += [mention for mention in found if window.own_start <= mention.start < window.own_end]
+        if isinstance(walk, FreeWalk):
+            reading.inventions += walk.inventions
+        if walk.allowed:
+            return window._replace(start=found[-1].end)
+        reading.windows_left -= 1
+        if not reading.windows_left:
+            reading.mentions = _without_overlaps(reading.mentions)
+        return None
+
+
+def _without_overlaps(mentions: list[Mention]) -> list[Mention]:
+    """Where two windows disagree, the mention that starts first stays."""
+    kept: list[Mention] = []
+    for mention in sorted(mentions):
+        if not kept or kept[-1].end <= mention.start:
+            kept.append(mention)
+    return kept
+
+
+def _slot_limit(network: Network) -> int:
+    config, like = network.lm.config, network.marker_inputs
+    heads = config.num_attention_heads
+    width = getattr(config, "head_dim", None) or config.hidden_size // heads
+    slot_bytes = 2 * config.num_hidden_layers * getattr(config, "num_key_value_heads", heads) * width * like.itemsize
+    unused = torch.cuda.memory_reserved(like.device) - torch.cuda.memory_allocated(like.device)
+    return int(CACHE_SHARE * (torch.cuda.mem_get_info(like.device)[0] + unused) / slot_bytes)

@@ -1,0 +1,86 @@
+"""A language model that reads packed rows and scores only what is asked for."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear, pad
+
+from inerd_train.models.attention import PACKED_ATTENTION, KeyValueSlots, Layout, to_device
+from inerd_train.sequences.format import Markers
+from inerd_train.sequences.packing import Choices, Row
+from inerd_train.settings import Precision
+
+DEFAULT_CONTEXT = 2048
+
+
+def context_length(config: Any) -> int:
+    """The longest sequence. Within a sliding window, every token sees all before it, as packing assumes."""
+    limits = [getattr(config, name, None) for name in ("max_position_embeddings", "sliding_window")]
+    return min((limit for limit in limits if limit), default=DEFAULT_CONTEXT)
+
+
+class Network(nn.Module):
+    """The markers' rows are parameters of their own, and join the model's matrices only when it is saved.
+
+    So they train under LoRA with no copy of a matrix, and a sharded model never has to be resized.
+    """
+
+    def __init__(self, lm: Any, markers: Markers, inputs: Tensor, outputs: Tensor | None) -> None:
+        """`outputs` is None where the head is tied to the embeddings."""
+        super().__init__()
+        lm.config._attn_implementation = PACKED_ATTENTION
+        self.lm = lm
+        self.markers = markers
+        self.context = context_length(lm.config)
+        self.marker_inputs = nn.Parameter(inputs)
+        self.marker_outputs = None if outputs is None else nn.Parameter(outputs)
+        self.attending_layers = 0
+        """How many layers used the packed attention in the last pass."""
+
+    @property
+    def precision(self) -> Precision:
+        return "bf16" if self.marker_inputs.dtype == torch.bfloat16 else "float32"
+
+    def forward(self, row: Row, cache: KeyValueSlots | None = None) -> Tensor:
+        """Float32 logits for each of the row's reads: over its choices, padded with -inf, or over all tokens."""
+        device = self.marker_inputs.device
+        layout = Layout(row, device, cache)
+        hidden = self.lm.base_model(
+            inputs_embeds=self._embed(row, device)[None],
+            position_ids=to_device(row.positions, device)[None],
+            use_cache=False,
+            layout=layout,
+        ).last_hidden_state[0]
+        self.attending_layers = len(layout.layers)
+        hidden = hidden.index_select(0, to_device(row.reads, device))
+        marker_rows = self.marker_inputs if self.marker_outputs is None else self.marker_outputs
+        marker_logits = linear(hidden.float(), marker_rows.float())
+        if row.choices is None:
+            return self._score_all(hidden, marker_logits)
+        return self._score_choices(hidden, marker_logits, row.choices)
+
+    def _embed(self, row: Row, device: torch.device) -> Tensor:
+        table = self.lm.get_input_embeddings()
+        is_marker = row.ids[:, None] == self.markers
+        places, kinds = (to_device(indices.copy(), device) for indices in is_marker.nonzero())
+        words = table(to_device(row.ids * ~is_marker.any(1), device))
+        markers = self.marker_inputs.index_select(0, kinds) * getattr(table, "embed_scale", 1)
+        return words.index_copy(0, places, markers.to(words.dtype))
+
+    def _score_all(self, hidden: Tensor, marker_logits: Tensor) -> Tensor:
+        logits = self.lm.get_output_embeddings()(hidden).float()
+        logits = pad(logits, (0, max(0, max(self.markers) + 1 - logits.shape[1])), value=-torch.inf)
+        logits[:, list(self.markers)] = marker_logits
+        return logits
+
+    def _score_choices(self, hidden: Tensor, marker_logits: Tensor, choices: Choices) -> Tensor:
+        head = self.lm.get_output_embeddings()
+        words = to_device(choices.words, hidden.device)
+        if hasattr(head.weight, "ds_id"):  # ZeRO-3 gathers a weight only inside its owner's forward.
+            word_logits = head(hidden).index_select(1, words).float()
+        else:
+            bias = None if head.bias is None else head.bias[words].float()
+            word_logits = linear(hidden.float(), head.weight.index_select(0, words).float(), bias)
+        logits = pad(torch.cat([marker_logits, word_logits], 1), (1, 0), value=-torch.inf)
+        return logits.gather(1, to_device(choices.picks, hidden.device))

@@ -1,0 +1,61 @@
+"""Refusing a model that would give wrong results on packed rows."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from inerd_train.errors import InerdError
+from inerd_train.models.attention import PACKED_ATTENTION
+from inerd_train.models.network import Network
+from inerd_train.sequences.packing import Piece, Row, pack
+from inerd_train.sequences.vocabulary import Vocabulary
+
+# Relative error of the logits. Rounding stays well below these, and a leak between sentences is well above.
+TOLERANCE = {"float32": 2e-3, "bf16": 0.15}
+
+
+def packing_error(network: Network, vocabulary: Vocabulary, forward: Callable[[Row], Tensor]) -> float:
+    """How far a packed sentence's logits are from those that the unchanged model gives it alone."""
+    prefix, other, own = (
+        vocabulary.sentence(text.split()).ids[:8]
+        for text in ("names of people", "It rained in Oslo all of last week", "Ada moved to Paris in May")
+    )
+    prefix = [vocabulary.start, *prefix]
+    shared = range(len(prefix))
+    other_slots = range(shared.stop, shared.stop + len(other))
+    own_slots = range(other_slots.stop, other_slots.stop + len(own))
+    pieces = [Piece(prefix, shared), Piece(other, other_slots, shared), Piece(own, own_slots, shared)]
+    lm = network.lm
+    with torch.no_grad():
+        packed = forward(pack(pieces, own_slots, None, network.markers))
+        # Eager attention is the reference that has every feature of a model, such as capped scores.
+        lm.config._attn_implementation = "eager" if hasattr(lm.config, "attn_logit_softcapping") else "sdpa"
+        try:
+            alone = lm(torch.tensor([prefix + own], device=packed.device), use_cache=False).logits[0, len(prefix) :]
+        finally:
+            lm.config._attn_implementation = PACKED_ATTENTION
+    columns = min(*network.markers, alone.shape[1])
+    packed, alone = (logits[:, :columns].float() for logits in (packed, alone))
+    packed, alone = (logits - logits.mean(1, keepdim=True) for logits in (packed, alone))
+    return float((packed - alone).norm() / alone.norm())
+
+
+def check_packing(network: Network, vocabulary: Vocabulary, forward: Callable[[Row], Tensor] | None = None) -> None:
+    """`forward` is the DeepSpeed engine, where there is one."""
+    config = network.lm.config
+    refusal = f"This {config.model_type} model cannot read several sentences in one row, because"
+    advice = "Use a model like GPT-2, GPT-NeoX, Falcon without ALiBi, Llama, Mistral or Qwen2."
+    if getattr(config, "alibi", False):
+        raise InerdError(f"{refusal} ALiBi counts distances along the row. {advice}")
+    network.eval()
+    try:
+        error = packing_error(network, vocabulary, forward or network)
+    except (TypeError, ValueError, KeyError, AttributeError) as failure:
+        raise InerdError(f"{refusal} it does not take a custom attention function ({failure}). {advice}") from failure
+    if network.attending_layers < config.num_hidden_layers:
+        raise InerdError(f"{refusal} some layers are recurrent or have attention code of their own. {advice}")
+    if not error <= TOLERANCE[network.precision]:
+        if network.precision == "bf16":
+            advice = f"Try --precision float32. {advice}"
+        raise InerdError(f"{refusal} its logits then differ from a single sentence's by {error:.1%}. {advice}")

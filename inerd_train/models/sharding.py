@@ -1,0 +1,15 @@
+"""Reaching weights that ZeRO-3 may have spread over the ranks, without importing DeepSpeed where it has not."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+from torch import Tensor
+
+
+def gathered(weight: Tensor, modify: bool = False) -> AbstractContextManager[Any]:
+    """Inside, `weight` is whole. All ranks must enter together."""
+    if not hasattr(weight, "ds_id"):
+        return nullcontext()
+    from deepspeed.zero import GatheredParameters
+
+    return GatheredParameters([weight], modifier_rank=0 if modify else None)

@@ -1,0 +1,158 @@
+"""Finding a model's files, on disk or on the Hub, without loading them."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+
+from inerd_train.errors import InerdError
+from inerd_train.models.record import RECORD_FILE, ModelRecord
+
+ADAPTER_WEIGHTS = "adapter_model.safetensors"
+_WEIGHTS = (ADAPTER_WEIGHTS, "model.safetensors", "pytorch_model.bin")
+_TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "vocab.json")
+_HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+_SAMPLES, _SAMPLE_BYTES = 256, 4096
+
+
+@dataclass(frozen=True)
+class ModelSource:
+    name: str
+    """A Hub id or an absolute path."""
+    folder: Path
+    revision: str | None
+    record: ModelRecord
+    base: "ModelSource | None" = None
+    """Set for an adapter."""
+
+    @property
+    def whole(self) -> "ModelSource":
+        """The source of the full weights."""
+        return self.base or self
+
+    def fingerprint(self) -> str:
+        """Tells weights apart wherever they lie. It samples the files, since reading 26 GB would take minutes."""
+        digest = hashlib.sha256(self.base.fingerprint().encode() if self.base else b"")
+        for path in _weight_files(self.folder):
+            size = path.stat().st_size
+            with path.open("rb") as file:
+                for offset in range(0, size, max(size // _SAMPLES, _SAMPLE_BYTES)):
+                    file.seek(offset)
+                    digest.update(file.read(_SAMPLE_BYTES))
+        return digest.hexdigest()[:16]
+
+    @cached_property
+    def tokenizer_fingerprint(self) -> str:
+        digest = hashlib.sha256(version("transformers").encode())
+        for name in (*_TOKENIZER_FILES, "merges.txt", "tokenizer_config.json", "special_tokens_map.json"):
+            if (self.folder / name).exists():
+                digest.update((self.folder / name).read_bytes())
+        return digest.hexdigest()[:16]
+
+
+def fetch_model(name: str | Path, base_model: str | None = None, revision: str | None = None) -> ModelSource:
+    """Resolve a run folder, a model folder or a Hub id. A model in the Hub's cache needs no network."""
+    path = Path(name).expanduser()
+    if path.exists():
+        folder, revision = _model_folder(path.resolve()), None
+        name = str(folder)
+    elif isinstance(name, str) and _HUB_ID.fullmatch(name) and not (path.parent.name and _holds_runs(path.parent)):
+        folder = _download(name, revision)
+        revision = folder.name
+    else:
+        raise InerdError(f"There is no model folder or run folder at {name}.")
+
+    record = ModelRecord.read(folder) if (folder / RECORD_FILE).exists() else ModelRecord(origin=name)
+    base = None
+    if (folder / ADAPTER_WEIGHTS).exists():
+        base = _adapter_base(name, record, base_model)
+    return ModelSource(name, folder, revision, record, base)
+
+
+def _holds_runs(parent: Path) -> bool:
+    """`runs/typo` is spelled like a Hub id, and should not wait for the network."""
+    return parent.name == "runs" or any(parent.glob("*/status.json"))
+
+
+def _model_folder(path: Path) -> Path:
+    if (path / "config.yaml").exists() and not _weight_files(path):
+        if not (path / "model").exists():
+            raise InerdError(f"The run in {path} has no model. Training saves one at its first validation.")
+        path = path / "model"
+    if not _is_complete(path):
+        raise InerdError(f"{path} is neither a run folder nor a model folder with a config, weights and a tokenizer.")
+    return path
+
+
+def _adapter_base(name: str, record: ModelRecord, relocated: str | None) -> ModelSource:
+    if record.base is None:
+        raise InerdError(f"{name} is an adapter from another program. Merge it into its base model with PEFT first.")
+    if relocated:
+        base = fetch_model(relocated)
+        if base.base:
+            raise InerdError(f"--base-model must be a whole model, and {relocated} is an adapter.")
+        return base
+    advice = "Say where that model is now with --base-model."
+    try:
+        base = fetch_model(record.base.name, revision=record.base.revision)
+    except InerdError as error:
+        raise InerdError(f"The base model of the adapter {name} is missing. {error} {advice}") from error
+    if base.fingerprint() != record.base.fingerprint:
+        raise InerdError(f"{base.name} no longer holds the weights that the adapter {name} was trained on. {advice}")
+    return base
+
+
+def _weight_files(folder: Path) -> list[Path]:
+    for name in _WEIGHTS:
+        if (folder / name).exists():
+            return [folder / name]
+        if (index := folder / f"{name}.index.json").exists():
+            return [folder / shard for shard in sorted(set(json.loads(index.read_text())["weight_map"].values()))]
+    return []
+
+
+def _is_complete(folder: Path) -> bool:
+    weights = _weight_files(folder)
+    return (
+        bool(weights)
+        and all(path.exists() for path in weights)
+        and any((folder / name).exists() for name in ("config.json", "adapter_config.json"))
+        and any((folder / name).exists() for name in _TOKENIZER_FILES)
+    )
+
+
+def _download(name: str, revision: str | None) -> Path:
+    from huggingface_hub import HfApi, snapshot_download, try_to_load_from_cache
+    from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
+
+    cached = try_to_load_from_cache(name, "tokenizer_config.json", revision=revision)
+    if isinstance(cached, str) and _is_complete(Path(cached).parent):
+        return Path(cached).parent
+    try:
+        files = [file.rfilename for file in HfApi().model_info(name, revision=revision, timeout=20).siblings or []]
+        weights = ".safetensors" if any(file.endswith(".safetensors") for file in files) else ".bin"
+        wanted = [
+            file
+            for file in files
+            if "/" not in file
+            and file.endswith((weights, ".json", ".txt", ".model", ".py"))
+            and not file.startswith("consolidated")  # The same weights again, for another library.
+        ]
+        folder = Path(snapshot_download(name, revision=revision, allow_patterns=wanted))
+    except GatedRepoError as error:
+        raise InerdError(
+            f"{name} is gated. Ask for access at https://huggingface.co/{name}, then run `hf auth login` or set HF_TOKEN."
+        ) from error
+    except RepositoryNotFoundError as error:
+        raise InerdError(f"{name} is neither a folder nor a model on the Hub that you can read.") from error
+    except Exception as error:  # The Hub's client has many ways to say that it got no answer.
+        raise InerdError(
+            f"{name} is not a folder, is not in the Hub's cache, and could not be downloaded ({error}). "
+            f"Run `inerd prepare --model {name}` on a machine that has a network and shares HF_HOME."
+        ) from error
+    if not _is_complete(folder):
+        raise InerdError(f"{name} on the Hub lacks a config, weights or a tokenizer.")
+    return folder

@@ -1,0 +1,29 @@
+"""Progress bars, with the time left."""
+
+import sys
+from typing import Any
+
+from tqdm import tqdm
+
+from inerd_train import ranks
+
+LOG_FILE_INTERVAL = 30.0
+
+
+def progress_bar(description: str, total: int | None, unit: str, initial: int = 0, leave: bool = True) -> Any:
+    """On stderr of the main rank, and seldom redrawn where that is a log file."""
+    terminal = sys.stderr.isatty()
+    return tqdm(
+        desc=description,
+        total=total,
+        unit=unit,
+        initial=initial,
+        leave=leave,
+        position=None if terminal else 0,
+        delay=0 if terminal or leave else LOG_FILE_INTERVAL,
+        mininterval=0.2 if terminal else LOG_FILE_INTERVAL,
+        maxinterval=LOG_FILE_INTERVAL,
+        smoothing=0.05,
+        dynamic_ncols=True,
+        disable=not ranks.is_main(),
+    )

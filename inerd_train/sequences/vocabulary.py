@@ -1,0 +1,55 @@
+"""Words to token ids, the same way in the type list, the sentence and a mention."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+
+from tokenizers import AddedToken, Tokenizer
+
+from inerd_train.errors import InerdError
+from inerd_train.sequences.format import MARKERS, Markers, Tokens
+
+REMEMBERED_WORDS = 2**17
+
+
+class Vocabulary:
+    """Wraps a transformers tokenizer, to which it adds the three markers if they are missing."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        if not hasattr(tokenizer, "backend_tokenizer") or tokenizer.eos_token_id is None:
+            raise InerdError("The model needs a fast tokenizer (tokenizer.json) with an end-of-sequence token.")
+        tokenizer.add_tokens([AddedToken(text, special=True, normalized=False) for text in MARKERS], True)
+        self.tokenizer = tokenizer
+        self.markers = Markers(*tokenizer.convert_tokens_to_ids(list(MARKERS)))
+        self.end: int = tokenizer.eos_token_id
+        self.start: int = self.end if tokenizer.bos_token_id is None else tokenizer.bos_token_id
+        self._reserved = frozenset((*self.markers, self.start, self.end))
+
+        # A private copy, which reads `<CT>` or `<|endoftext|>` in a text as plain characters.
+        self._plain = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+        self._plain.encode_special_tokens = True
+        self._plain.no_padding()
+        self._plain.no_truncation()
+        # Some SentencePiece tokenizers put their own space before a text, and would then write two.
+        self._space = " " if self._encode("a b") == self._encode("a") + self._encode(" b") else ""
+        self.newline = self._encode("a\n")[-1]
+        self.marker_origins = [self.newline, self._encode("a:")[-1], self._encode("a;")[-1]]
+        self.word = lru_cache(REMEMBERED_WORDS)(self._word)
+
+    def sentence(self, words: Iterable[str]) -> Tokens:
+        return Tokens.of_words(list(map(self.word, words)))
+
+    def text(self, ids: list[int]) -> str:
+        return self._plain.decode(ids, skip_special_tokens=False).strip()
+
+    def _encode(self, text: str) -> list[int]:
+        return self._plain.encode(text, add_special_tokens=False).ids
+
+    def _word(self, word: str) -> tuple[int, ...]:
+        word = word.encode(errors="replace").decode()  # JSON can hold half of a surrogate pair.
+        ids = self._encode(self._space + word)
+        if not self._reserved.isdisjoint(ids):
+            # A Unigram model finds `</s>` among its ordinary pieces.
+            ids = [token for character in word for token in self._encode(character) if token not in self._reserved]
+        # A normaliser may erase a word, such as a zero-width space. It still needs a place in the sentence.
+        return tuple(ids or self._encode(self._space + "?"))

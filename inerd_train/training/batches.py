@@ -1,0 +1,135 @@
+"""What each optimizer step trains on: planned from the seed and the step alone, and only then cut for the ranks."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from itertools import groupby
+from random import Random
+from typing import NamedTuple
+
+import numpy as np
+
+from inerd_train.sequences.cache import PreparedSplit
+from inerd_train.sequences.examples import TrainingRow, training_row
+from inerd_train.sequences.format import Format
+from inerd_train.sequences.grammar import Grammar
+from inerd_train.sequences.packing import Indices
+from inerd_train.sequences.vocabulary import Vocabulary
+from inerd_train.training.training_set import TrainingSet
+from inerd_train.training.type_lists import longest_list, varied_list
+
+# Sentences that share a type list: enough to pay for the list, few enough that a step mixes corpora.
+MIN_GROUP, MAX_GROUP = 8, 64
+
+
+class Group(NamedTuple):
+    examples: TrainingSet
+    grammar: Grammar
+
+
+class Item(NamedTuple):
+    group: Group
+    index_in_set: int
+    length: int
+
+
+class Batches:
+    def __init__(
+        self,
+        splits: Sequence[PreparedSplit],
+        vocabulary: Vocabulary,
+        format: Format,
+        *,
+        context: int,
+        batch_size: int,
+        seed: int,
+        vary_lists: bool,
+        max_sentences: int | None = None,
+    ) -> None:
+        self._vocabulary = vocabulary
+        self._format = format
+        self._batch_size = batch_size
+        self._seed = seed
+        self._vary_lists = vary_lists
+        self._grammars = [Grammar(vocabulary, format, longest_list(split.corpus, vary_lists)) for split in splits]
+        self._sets = [
+            TrainingSet(split, split.sample(max_sentences, seed), grammar, context)
+            for split, grammar in zip(splits, self._grammars, strict=True)
+        ]
+        self._group_size = batch_size if len(splits) == 1 else min(max(batch_size // 2, MIN_GROUP), MAX_GROUP)
+        self.sentences = sum(map(len, self._sets))
+        self.steps_per_epoch = math.ceil(self.sentences / batch_size)
+        self._epoch = lru_cache(1)(self._shuffle)
+
+    def _shuffle(self, epoch: int) -> Indices:
+        """An epoch's examples in order, each as (group, training set, index)."""
+        random = np.random.default_rng([self._seed, epoch])
+        full, short = [], []
+        for number, examples in enumerate(self._sets):
+            order = random.permutation(len(examples))
+            for start in range(0, len(order), self._group_size):
+                indices = order[start : start + self._group_size]
+                (full if len(indices) == self._group_size else short).append((number, indices))
+        # Short groups go last. Anywhere else, they would make all later groups straddle steps and repeat their lists.
+        groups = [full[index] for index in random.permutation(len(full))] + short
+        return np.concatenate([np.stack(np.broadcast_arrays(place, *group), 1) for place, group in enumerate(groups)])
+
+    def plan(self, step: int) -> list[Item]:
+        """Steps count from 1."""
+        epoch, place = divmod(step - 1, self.steps_per_epoch)
+        chosen = self._epoch(epoch)[place * self._batch_size : (place + 1) * self._batch_size].tolist()
+        random = Random(f"{self._seed} {step}")
+        items = []
+        for (_, number), members in groupby(chosen, key=lambda member: member[:2]):
+            examples, grammar = self._sets[number], self._grammars[number]
+            if self._vary_lists:
+                grammar = Grammar(self._vocabulary, self._format, varied_list(examples.split.corpus, random))
+            group = Group(examples, grammar)
+            items += [Item(group, index, int(examples.lengths[index])) for _, _, index in members]
+        return items
+
+    def rows(self, step: int, budget: int, rank: int, world_size: int) -> list[TrainingRow | None]:
+        """One rank's micro-batches. All ranks get the same number, and None stands for a weightless one."""
+        parts = cut(self.plan(step), budget, world_size)
+        return [self._row(part) if part else None for part in parts[rank::world_size]]
+
+    def ahead(self, steps: range, budget: int, rank: int, world_size: int) -> Iterator[list[TrainingRow | None]]:
+        """Each step's rows, built while the step before it runs."""
+        with ThreadPoolExecutor(1) as builder:
+            ready = builder.submit(self.rows, steps.start, budget, rank, world_size)
+            for step in steps:
+                rows, ready = ready.result(), builder.submit(self.rows, step + 1, budget, rank, world_size)
+                yield rows
+
+    def _row(self, items: list[Item]) -> TrainingRow:
+        groups = [
+            (grammar, examples.examples([item.index_in_set for item in members], grammar.type_names))
+            for (examples, grammar), members in groupby(items, key=lambda item: item.group)
+        ]
+        return training_row(groups, self._format.loss)
+
+
+def _fill(items: Sequence[Item], capacity: int) -> list[list[Item]]:
+    """Rows of at most `capacity` tokens, or of one item. A group that is cut repeats its type list."""
+    parts: list[list[Item]] = []
+    used = 0
+    for item in items:
+        with_list = item.length + len(item.group.grammar.prefix)
+        needed = item.length if parts and parts[-1][-1].group == item.group else with_list
+        if parts and used + needed <= capacity:
+            parts[-1].append(item)
+            used += needed
+        else:
+            parts.append([item])
+            used = with_list
+    return parts
+
+
+def cut(items: Sequence[Item], budget: int, world_size: int) -> list[list[Item]]:
+    """The fewest rows that the budget allows, in a multiple of the ranks, with the longest as short as can be."""
+    count = math.ceil(len(_fill(items, budget)) / world_size) * world_size
+    capacity = bisect_left(range(budget), True, key=lambda capacity: len(_fill(items, capacity)) <= count)
+    parts = _fill(items, capacity)
+    return parts + [[]] * (count - len(parts))

@@ -1,0 +1,43 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ["WANDB_MODE"] = "offline"
+os.environ["WANDB_ERROR_REPORTING"] = "false"
+os.environ["HF_HUB_OFFLINE"] = "1"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_caches(tmp_path_factory):
+    for name in ("INERD_CACHE_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR", "WANDB_CONFIG_DIR"):
+        os.environ[name] = str(tmp_path_factory.mktemp(name.lower()))
+
+
+@pytest.fixture(scope="session")
+def corpora_dir():
+    folder = os.environ.get("INERD_DATA_DIR")
+    if not folder or not Path(folder, "conll2003").is_dir():
+        pytest.skip("set INERD_DATA_DIR to a folder with the eight corpora")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    from tiny import save_tiny_model
+
+    return save_tiny_model(tmp_path_factory.mktemp("tiny-model"))
+
+
+@pytest.fixture(scope="session")
+def trained_run(tmp_path_factory, tiny_model):
+    from commands import run
+
+    folder = tmp_path_factory.mktemp("trained") / "run"
+    run("finetune", dataset="sample", model=tiny_model, output_dir=folder, learning_rate=5e-3, precision="float32")
+    return folder
