@@ -61,7 +61,7 @@ class Tracker:
             mode = wandb.setup().settings.mode
             reason = "no API key" if mode == "online" else f"its mode is {mode}"
         except wandb.Error as error:
-            mode, reason = "offline", str(error).partition("\n")[0].partition(". ")[0].rstrip(".")
+            mode, reason = "offline", "could not connect: " + str(error).partition("\n")[0]
             wandb.teardown()  # Or the client would go on trying to reach the server.
             wandb.setup(wandb.Settings(silent=True))
         if self._run:
@@ -73,6 +73,7 @@ class Tracker:
 
     def _open(self, mode: Any) -> Any:
         import wandb
+        from wandb.sdk.lib.import_hooks import unregister_all_post_import_hooks
 
         settings = self._config["settings"]
         run = wandb.init(
@@ -97,6 +98,8 @@ class Tracker:
                 finish_timeout=FINISH_SECONDS,
             ),
         )
+        # W&B reports each library that is imported later, and the import would fail if its helper process had died.
+        unregister_all_post_import_hooks()
         # W&B's own step cannot go back, and a resumed job repeats the steps since its checkpoint.
         run.define_metric("step")
         run.define_metric("*", step_metric="step")
@@ -133,7 +136,7 @@ class Tracker:
             ]
             tables = {"per_type": wandb.Table(["corpus", "split", "type", *_TYPE_COLUMNS], rows)}
             if self._config["settings"]["wandb_errors"]:
-                columns = ["corpus", "kind", "gold", "gold type", "predicted", "predicted type", "sentence"]
+                columns: list[Any] = ["corpus", "kind", "gold", "gold type", "predicted", "predicted type", "sentence"]
                 rows = [
                     [corpus, *row]
                     for corpus, sentences in predictions.items()
@@ -144,9 +147,14 @@ class Tracker:
 
     def finish(self, failed: bool) -> None:
         run, self._run = self._run, None
-        if run is not None:
-            with self._guard():
-                run.finish(exit_code=int(failed))
+        if run is None:
+            return
+        import wandb
+
+        with self._guard():
+            run.finish(exit_code=int(failed))
+        with self._guard():
+            wandb.teardown()
 
 
 def _run_name(folder: Path, group: str | None) -> str:
