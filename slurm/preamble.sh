@@ -44,6 +44,10 @@ run_on_all_gpus() {
 
   if [[ -e $INERD_REQUEUE_MARKER ]]; then
     rm "$INERD_REQUEUE_MARKER"
+    if ((${SLURM_RESTART_COUNT:-0} >= 50)); then
+      echo "error: the job has run out of time 50 times. Its work is saved: submit it with a longer --time." >&2
+      exit 1
+    fi
     # The last task of an array has the array's own id, which would requeue all its tasks.
     job=${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}${SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}
     echo "Requeueing job $job."

@@ -14,7 +14,7 @@ from inerd_train.study.plan import Run, Study
 from inerd_train.study.record import is_finished
 
 # Importing these takes longer than a small run. Each run gets a new process, forked from one that has them.
-PRELOADED = ["inerd_train.training.job", "inerd_train.training.evaluation_job"]
+PRELOADED = ["inerd_train.training.stages", "datasets", "wandb"]
 
 
 def prepare(arguments: list[str]) -> None:
@@ -26,7 +26,7 @@ def run_all(study: Study, runs: Sequence[Run]) -> None:
     """A failed run stops only those that need it, and the report is made in any case."""
     gaps: dict[str, str] = {}
     for number, run in enumerate(runs, 1):
-        if run.needs in gaps:
+        if run.needs and run.needs.name in gaps:
             gaps[run.name] = "skipped"
             continue
         say(f"\n[{number}/{len(runs)}] {shlex.join(['inerd', *study.arguments(run)])}")

@@ -11,12 +11,11 @@ from inerd_train.errors import InerdError
 from inerd_train.flags import SETTINGS, from_flags, known_to, to_flags
 from inerd_train.recipes import STAGES, Recipe, find_recipe, load_recipe
 from inerd_train.study.each_corpus import each_corpus
+from inerd_train.training.runs import INCIDENTAL
 
 # Settings that say how or where a run works, not what it finds. They may change between two submissions.
-LOGISTICS = {
-    *("data_dir", "base_model", "trust_remote_code", "wandb_project", "wandb_group", "wandb_errors"),
-    *("save_steps", "save_minutes", "keep_checkpoints", "deepspeed", "micro_batch_tokens", "activation_checkpointing"),
-}
+# A run knows its model and data by their content. A plan has only their names.
+LOGISTICS = INCIDENTAL - {"model", "dataset", "type_names", "overlaps"}
 
 
 @dataclass(frozen=True)
@@ -25,12 +24,13 @@ class Run:
     """Its folder, relative to the study's."""
     command: str
     settings: dict[str, Any]
-    needs: str | None
+    needs: "Run | None"
     """The run whose model it starts from."""
     sbatch: dict[str, Any]
 
     def identity(self) -> list[str]:
-        return [self.command, *_essentials(self.settings), *([f"after {self.needs}"] if self.needs else [])]
+        inherited = [f"{flag} in {self.needs.name}" for flag in self.needs.identity()] if self.needs else []
+        return [self.command, *_essentials(self.settings), *inherited]
 
 
 @dataclass
@@ -39,17 +39,17 @@ class Study:
     runs: list[Run] = field(default_factory=list)
     """Each after the one that it needs."""
 
-    def add(self, run: Run) -> str:
-        """The run's name, or that of an equal run from another part, which a report would take for another seed."""
+    def add(self, run: Run) -> Run:
+        """An equal run of another part serves for both, since a report would take the two for two seeds."""
         for planned in self.runs:
             if planned.identity() == run.identity():
-                return planned.name
+                return planned
         self.runs.append(run)
-        return run.name
+        return run
 
     def arguments(self, run: Run) -> list[str]:
         """What follows `inerd`. It spells every setting out, so that editing a recipe cannot change a queued job."""
-        model = {"model": self.folder / run.needs} if run.needs else {}
+        model = {"model": self.folder / run.needs.name} if run.needs else {}
         group = run.settings.get("wandb_group", self.folder.resolve().name)
         places = {"wandb_group": group, "output_dir": self.folder / run.name}
         return [run.command, *to_flags(model | run.settings | places)]
@@ -120,7 +120,7 @@ def _plan_seed(study: Study, recipe: Recipe, folder: str, seed: int) -> None:
     stages = recipe.study.get("stages", STAGES)
     first = recipe.values("coarse-tune")
 
-    def add(name: str, command: str, corpora: Sequence[str], needs: str | None = None, **extra: Any) -> str:
+    def add(name: str, command: str, corpora: Sequence[str], needs: Run | None = None, **extra: Any) -> Run:
         settings = recipe.values(command) | {"dataset": list(corpora), "seed": seed} | extra
         settings.pop("output_dir", None)
         if needs:

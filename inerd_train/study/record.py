@@ -13,8 +13,7 @@ FORMAT_VERSION = 1
 
 
 def is_finished(study: Study, run: Run) -> bool:
-    folder = study.folder / run.name
-    return (folder / "status.json").is_file() and RunFolder(folder).read_status()["state"] == "finished"
+    return RunFolder(study.folder / run.name).read_status()["state"] == "finished"
 
 
 def refuse_changes(study: Study, kept: Collection[str]) -> None:
@@ -24,10 +23,10 @@ def refuse_changes(study: Study, kept: Collection[str]) -> None:
         before, now = recorded.get(run.name), run.identity()
         if run.name in kept and before and before != now:
             old, new = (
-                " ".join(f for f in a if f not in b) or "the default" for a, b in ((before, now), (now, before))
+                ", ".join(f for f in a if f not in b) or "the default" for a, b in ((before, now), (now, before))
             )
             raise InerdError(
-                f"{study.folder / run.name} was submitted with other settings: {old}, not {new}. "
+                f"{study.folder / run.name} was submitted with other settings: {old} where this study has {new}. "
                 "Give this study another --output-dir."
             )
 

@@ -31,7 +31,7 @@ class Queue:
         """The job of each run that is queued or running, but not of one whose prerequisite has failed."""
         waiting: dict[str, str] = {}
         for run in self.study.runs:
-            can_start = run.needs is None or run.needs in finished or run.needs in waiting
+            can_start = run.needs is None or run.needs.name in finished or run.needs.name in waiting
             if run.name in self.jobs and run.name not in finished and can_start:
                 waiting[run.name] = self.jobs[run.name]
         return waiting
@@ -50,8 +50,8 @@ class Queue:
         for run in runs:
             options = [f"--{option}={value}" for option, value in run.sbatch.items()]
             options += [*self.flags, "--array="]  # A run is one job, whatever the script's header says.
-            if run.needs in started:
-                options += [f"--dependency=afterok:{started[run.needs]}", "--kill-on-invalid-dep=yes"]
+            if run.needs and run.needs.name in started:
+                options += [f"--dependency=afterok:{started[run.needs.name]}", "--kill-on-invalid-dep=yes"]
             started[run.name] = self._sbatch(run.name, options, self.study.arguments(run))
 
         options = [*self.flags, "--nodes=1", "--ntasks-per-node=1"]

@@ -25,7 +25,7 @@ def submit_study(study: Study, sbatch_flags: str, force_local: bool, dry_run: bo
     refuse_changes(study, finished | waiting.keys())
     say(f"{study.folder}: {len(finished)} runs finished, {len(waiting)} in the queue, {len(left)} to start.")
 
-    preparations = _preparations(study, left)
+    preparations = _preparations(left)
     if dry_run:
         here = [] if on_slurm else [*map(study.arguments, left), study.report_arguments()]
         for arguments in [*preparations, *here]:
@@ -44,14 +44,13 @@ def submit_study(study: Study, sbatch_flags: str, force_local: bool, dry_run: bo
         local.run_all(study, left)
 
 
-def _preparations(study: Study, runs: Sequence[Run]) -> list[list[str]]:
+def _preparations(runs: Sequence[Run]) -> list[list[str]]:
     """One `inerd prepare` for each pretrained model, with all the corpora that runs from it read."""
-    by_name = {run.name: run for run in study.runs}
     corpora: dict[tuple[str, ...], dict[str, Any]] = {}
     for run in runs:
         origin = run
         while origin.needs:
-            origin = by_name[origin.needs]
+            origin = origin.needs
         models = {name: value for name, value in origin.settings.items() if name in ("model", "base_model")}
         settings = known_to("prepare", models | run.settings)
         dataset = settings.pop("dataset")

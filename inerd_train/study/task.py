@@ -9,7 +9,7 @@ HEADER_ARRAY = {"SLURM_ARRAY_TASK_MIN": "0", "SLURM_ARRAY_TASK_MAX": "7", "SLURM
 
 
 def repeat_warning(number: int, frame: object) -> None:
-    """Send the warning again until the command handles it. One that cannot stop halfway uses the time to finish."""
+    """Send the warning again until the command handles it. One that never does uses the time to finish."""
     timer = threading.Timer(0.5, os.kill, (os.getpid(), number))
     timer.daemon = True
     timer.start()

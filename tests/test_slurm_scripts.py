@@ -1,0 +1,179 @@
+"""The shipped sbatch scripts, unedited, on a real Slurm cluster."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from importlib.resources import files
+from pathlib import Path
+
+import psutil
+import pytest
+from slurm_cluster import WITH_SLURM, slurm_cluster
+from tiny import save_tiny_model
+
+from inerd_train import Tagger
+from inerd_train.errors import InerdError
+from inerd_train.flags import from_flags
+from inerd_train.shipped import shipped
+from inerd_train.study.task import HEADER_ARRAY, narrowed
+
+SCRIPTS = shipped("slurm")
+TWO_RANKS = ("--nodes=2", "--gpus-per-node=1")
+
+# Stands in for Python where a 7B model would load. It notes how it was started, and asks once for a requeue if told to.
+RECORDER = """#!/usr/bin/env bash
+job=$SLURM_JOB_ID-${SLURM_ARRAY_TASK_ID:-}-${SLURM_RESTART_COUNT:-0}
+printf '%s\\n' "${@:3}" >"call-$job-$SLURMD_NODENAME-$SLURM_LOCALID"
+if [[ $* == *--stop* && $SLURM_ARRAY_TASK_ID == 1 && -z $SLURM_RESTART_COUNT ]]; then touch "$INERD_REQUEUE_MARKER"; fi
+"""
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    with slurm_cluster(tmp_path) as cluster:
+        yield cluster
+
+
+def recorded(cluster, *arguments):
+    """The arguments of each task that a submission starts."""
+    recorder = cluster.folder / "recorder"
+    recorder.write_text(RECORDER)
+    recorder.chmod(0o755)
+    cluster.run("env", f"INERD_PYTHON={recorder}", "sbatch", *arguments)
+    assert set(cluster.finish().values()) == {"COMPLETED"}, cluster.logs()
+    calls = sorted(cluster.folder.glob("call-*"))
+    found = {path.name: path.read_text().splitlines() for path in calls}
+    for path in calls:
+        path.unlink()
+    return found
+
+
+def warn_at_once(cluster, job):
+    """Send the warning as soon as the job's Pythons run, seconds before their imports are done."""
+
+    def started():
+        tasks = (p for p in psutil.Process(cluster.relay.pid).children(recursive=True) if is_task(p))
+        return sum(1 for _ in tasks) == int(cluster.run("squeue", "-h", "-j", job, "-o", "%D"))
+
+    def is_task(process):
+        try:
+            return process.cmdline()[1:3] == ["-m", "inerd_train.study.task"] and sum(process.cpu_times()[:2]) > 0.2
+        except psutil.Error:
+            return False
+
+    cluster.wait_for(started)
+    cluster.run("scancel", "--signal=USR1", job)
+
+
+def test_the_cluster_is_private_and_leaves_nothing_behind(tmp_path):
+    with slurm_cluster(tmp_path) as cluster:
+        assert sorted(cluster.run("srun", "-N2", "printenv", "SLURMD_NODENAME").split()) == ["127.0.0.1", "127.0.0.2"]
+        assert cluster.run("readlink", "/proc/self/ns/net") != str(Path("/proc/self/ns/net").readlink())
+        state = Path(cluster.run("printenv", "SLURM_CONF")).parent
+        job = cluster.sbatch("--wrap=sleep 600")
+        cluster.wait_for(lambda: cluster.states()[job] == "RUNNING")
+        processes = psutil.Process(cluster.relay.pid).children(recursive=True)
+        assert "slurmctld" in {process.name() for process in processes}
+    assert not psutil.wait_procs(processes, timeout=30)[1]
+    assert not state.exists()
+    assert subprocess.run([WITH_SLURM, "sh", "-c", "exit 3"]).returncode == 3
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="another reason comes first")
+def test_without_root_it_says_why_slurm_cannot_run():
+    user = 65534 if os.geteuid() == 0 else None
+    done = subprocess.run(
+        ["bash", "-s", "true"], input=WITH_SLURM.read_bytes(), capture_output=True, user=user, cwd="/"
+    )
+    assert (done.returncode, b"need root" in done.stderr) == (77, True)
+
+
+def test_scripts_start_a_task_for_each_gpu_and_pass_their_arguments_on(cluster):
+    bare = recorded(cluster, SCRIPTS / "coarse_tune.sh")
+    assert [name.split("-", 4)[4] for name in bare] == [f"127.0.0.{node}-{gpu}" for node in "12" for gpu in range(4)]
+    assert all(call == ["coarse-tune", "--recipe", "qwen2.5-7b"] for call in bare.values())
+    assert "8 task(s)" in (cluster.folder / "slurm-coarse-tune-1.out").read_text()
+
+    arguments = ["--model=my model", "--output-dir", "$(touch x); a.sh *"]
+    own = recorded(cluster, "--nodes=1", "--gpus-per-node=3", SCRIPTS / "coarse_tune.sh", *arguments)
+    assert list(own.values()) == [["coarse-tune", *arguments]] * 3
+    assert len(recorded(cluster, "--gpus-per-node=0", SCRIPTS / "coarse_tune.sh")) == 2
+    assert len(recorded(cluster, "--ntasks-per-node=2", SCRIPTS / "coarse_tune.sh")) == 4
+    assert len(recorded(cluster, SCRIPTS / "finetune.sh")) == 8
+
+
+def test_the_last_task_of_an_array_requeues_only_itself(cluster):
+    calls = recorded(cluster, "--array=0-1", SCRIPTS / "finetune.sh", "--stop")
+    assert sorted(tuple(name.split("-")[2:4]) for name in calls) == [("0", "0"), ("1", "0"), ("1", "1")]
+
+
+def test_a_warning_waits_for_the_command_to_install_its_handler():
+    program = """
+import os, signal, time
+from inerd_train.study.task import repeat_warning
+signal.signal(signal.SIGUSR1, repeat_warning)
+os.kill(os.getpid(), signal.SIGUSR1)
+time.sleep(1)
+signal.signal(signal.SIGUSR1, lambda *_: os._exit(5))
+time.sleep(60)
+"""
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 5
+
+
+def test_an_array_task_takes_its_own_corpus_and_folder(monkeypatch):
+    def task(index, *flags):
+        own = narrowed("finetune", list(flags), index)
+        settings = own and from_flags("finetune", own)
+        return settings and (*settings["dataset"], str(settings.get("output_dir")))
+
+    assert task(7) == ("finer_ord", "None")
+    assert task(4, "--dataset", "all", "--output_dir=out") == ("wnut17", "out/wnut17")
+    assert task(0, "--dataset", "wnut17", "--output-dir", "out") == ("wnut17", "out")
+    assert task(1, "--dataset", "wnut17") is None
+    assert task(1, "--recipe", "paper-biomedlm") == ("ncbi_disease", "None")
+    assert task(1, "--dataset", "a/my data", "b/my data", "--output-dir", "out") == ("b/my data", "out/my-data-1")
+    for name, value in HEADER_ARRAY.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(InerdError, match="--array=0-8"):
+        task(0, "--dataset", "all", "sample")
+
+
+def test_from_coarse_tuning_through_two_requeues_to_predictions(cluster):
+    folder = cluster.folder
+    model = save_tiny_model(folder / "tiny")
+    shutil.copytree(files("inerd_train.corpora") / "sample", folder / "my data")
+    small = ["--max-eval-sentences=4", "--max-train-sentences=16", "--batch-size=4"]
+
+    training = ["--model", model, "--dataset=sample", "--output-dir=coarse", "--epochs=40", "--eval-steps=160", *small]
+    coarse = cluster.sbatch(*TWO_RANKS, SCRIPTS / "coarse_tune.sh", *training)
+    after = (f"--dependency=afterok:{coarse}", "--kill-on-invalid-dep=yes")
+    tuning = ["--model=coarse", "--dataset", "sample", "my data", "--output-dir=fine", "--epochs=1", *small]
+    cluster.sbatch(*after, SCRIPTS / "finetune.sh", *tuning)
+    warn_at_once(cluster, coarse)
+    history = folder / "coarse/history.jsonl"
+    cluster.wait_for(lambda: history.exists() and history.stat().st_size)
+    cluster.run("scancel", "--signal=USR1", coarse)
+    assert set(cluster.finish().values()) == {"COMPLETED"}, cluster.logs()
+
+    log = (folder / f"slurm-coarse-tune-{coarse}.out").read_text()
+    assert re.findall(r"start (\d): 2 task", log) == ["1", "2", "3"], log
+    lines = map(json.loads, history.read_text().splitlines())
+    assert [line["step"] for line in lines if "loss" in line] == list(range(1, 161))
+    assert sorted(path.parent.name for path in folder.glob("fine/*/metrics.json")) == ["my-data", "sample"]
+    assert not list(folder.glob(".requeue*"))
+
+    cluster.sbatch(SCRIPTS / "evaluate.sh", "--model=coarse", "--dataset=sample", "--output-dir=scores")
+    texts = [f"Ada Lovelace met {count} people in Paris." for count in range(6)]
+    (folder / "texts.jsonl").write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
+    cluster.sbatch(*TWO_RANKS, SCRIPTS / "predict.sh", "--model=fine/sample", "texts.jsonl", "--output=found.jsonl")
+    assert set(cluster.finish().values()) == {"COMPLETED"}, cluster.logs()
+
+    assert json.loads((folder / "scores/metrics.json").read_text()).keys() == {"sample"}
+    found = [json.loads(line)["entities"] for line in (folder / "found.jsonl").read_text().splitlines()]
+    alone = Tagger.from_pretrained(folder / "fine/sample").tag(texts)
+    assert [[(e["start"], e["end"], e["type"]) for e in entities] for entities in found] == [
+        [(e.start, e.end, e.type) for e in entities] for entities in alone
+    ]

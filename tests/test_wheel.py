@@ -1,0 +1,100 @@
+"""The package, installed away from the checkout. Only its dependencies are borrowed from this environment."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import pytest
+from tiny import save_tiny_model
+
+from inerd_train.shipped import FOLDERS
+
+CHECKOUT = Path(__file__).resolve().parents[1]
+PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-cache-dir", "--quiet"]
+OFFLINE = ["--no-deps", "--no-index", "--no-build-isolation"]
+
+
+def run(*command, cwd):
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def files_in(folder):
+    found = (path for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+    return {path.relative_to(folder): path.read_bytes() for path in found}
+
+
+def install(source, folder):
+    """A new environment with the package in it: its bin and its site-packages."""
+    venv.create(folder, symlinks=True)
+    packages = next(folder.glob("lib/python*/site-packages"))
+    # A path file adds the folder, but not the path files in it, so the editable checkout stays out of reach.
+    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    run(*PIP, "--python", folder / "bin/python", "install", "--ignore-installed", *OFFLINE, source, cwd=folder)
+    return folder / "bin", packages
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("source")
+    for name in ("inerd_train", *FOLDERS):
+        shutil.copytree(CHECKOUT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for path in [
+        CHECKOUT / "pyproject.toml",
+        CHECKOUT / "README.md",
+        CHECKOUT / ".gitignore",
+        *CHECKOUT.glob("LICEN*"),
+    ]:
+        shutil.copy(path, folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def installed(source, tmp_path_factory):
+    wheels = tmp_path_factory.mktemp("wheels")
+    run(*PIP, "wheel", *OFFLINE, source, cwd=wheels)
+    return install(next(wheels.glob("*.whl")), tmp_path_factory.mktemp("environment"))
+
+
+def test_the_wheel_trains_and_tags_with_its_own_recipes_and_configs(installed, tmp_path):
+    inerd = installed[0] / "inerd"
+    save_tiny_model(tmp_path / "tiny")
+    small = ["--dataset=sample", "--epochs=1", "--max-train-sentences=16", "--max-eval-sentences=4"]
+    run(
+        inerd,
+        "finetune",
+        "--model=tiny",
+        "--recipe=paper",
+        "--deepspeed=zero2",
+        "--output-dir=run",
+        *small,
+        cwd=tmp_path,
+    )
+    assert "type-first" in (tmp_path / "run/config.yaml").read_text()
+    (tmp_path / "text.txt").write_text("Ada moved to Paris.")
+    assert json.loads(run(inerd, "predict", "--model=run", "text.txt", cwd=tmp_path))["text"] == "Ada moved to Paris."
+
+
+def test_the_wheel_submits_its_own_scripts_until_init_copies_them_out(installed, tmp_path):
+    inerd, packages = installed[0] / "inerd", installed[1]
+    dry_run = [inerd, "submit", "qwen2.5-7b", "--dry-run", "--sbatch=--hold"]
+    assert str(packages / "inerd_train/bundled/slurm/coarse_tune.sh") in run(*dry_run, cwd=tmp_path)
+    run(inerd, "init", cwd=tmp_path)
+    assert all(files_in(tmp_path / folder) == files_in(CHECKOUT / folder) for folder in FOLDERS)
+    assert str(tmp_path / "slurm/coarse_tune.sh") in run(*dry_run, cwd=tmp_path)
+
+
+def test_a_git_url_installs_the_same_files_as_the_wheel(source, installed, tmp_path):
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@localhost", "-c", "commit.gpgsign=false"]
+    for arguments in (["init"], ["add", "."], ["commit", "--message=test"]):
+        run(*git, *arguments, cwd=source)
+    commands, packages = install(f"git+{source.as_uri()}", tmp_path)
+    assert files_in(packages / "inerd_train") == files_in(installed[1] / "inerd_train")
+    assert "finetune" in run(commands / "inerd", "--help", cwd=tmp_path)
