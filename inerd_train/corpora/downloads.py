@@ -21,10 +21,25 @@ class _DownloadError(Exception):
     pass
 
 
+def _hub() -> str:
+    return (os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
+
+
+def check_hub_answers() -> None:
+    """The Hub's own client retries for half a minute before it says that there is no network."""
+    from urllib.error import HTTPError
+
+    try:
+        if not _is_offline():
+            _connect(_hub()).close()
+    except _DownloadError as error:
+        if not isinstance(error.__cause__, HTTPError):
+            raise InerdError(f"cannot reach {_hub()}: {error}") from None
+
+
 def addresses(source: Source, split: str) -> list[str]:
     if source.host == "hub":
-        hub = os.environ.get("HF_ENDPOINT") or "https://huggingface.co"
-        root = f"{hub.rstrip('/')}/datasets/{source.repository}/resolve"
+        root = f"{_hub()}/datasets/{source.repository}/resolve"
     else:
         github = os.environ.get("INERD_GITHUB_ENDPOINT") or "https://raw.githubusercontent.com"
         root = f"{github.rstrip('/')}/{source.repository}"
@@ -72,7 +87,7 @@ def _how_to_fetch(cause: str, missing: list[tuple[str, str]], data_dir: Path | N
     return "\n".join(lines)
 
 
-def is_offline() -> bool:
+def _is_offline() -> bool:
     return os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "on", "true", "yes")
 
 
@@ -81,7 +96,7 @@ def _download(name: str, split: str) -> None:
 
     from filelock import FileLock
 
-    if is_offline():
+    if _is_offline():
         raise _DownloadError("HF_HUB_OFFLINE is set")
     source, folder = CATALOGUE[name].source, _cache_folder(name, split)
     names = _file_names(source, split)
@@ -115,7 +130,7 @@ def _connect(address: str) -> Any:
     except Empty:
         raise _DownloadError(f"no answer within {CONNECT_SECONDS:g} s") from None
     if isinstance(answer, Exception):
-        raise _DownloadError(str(answer))
+        raise _DownloadError(str(answer)) from answer
     return answer
 
 

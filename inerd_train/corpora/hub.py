@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from inerd_train import files, ranks
+from inerd_train.corpora.downloads import check_hub_answers
 from inerd_train.corpora.folders import split_named
 from inerd_train.errors import InerdError
 
@@ -35,9 +36,10 @@ def hub_folder(spelling: str) -> tuple[Path, str]:
 
 
 def _load(spelling: str, repository: str, config: str | None, revision: str | None) -> Any:
-    from datasets import load_dataset
-
     try:
+        check_hub_answers()
+        from datasets import load_dataset
+
         try:
             return load_dataset(repository, config, revision=revision)
         except RuntimeError as error:

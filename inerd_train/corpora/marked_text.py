@@ -62,15 +62,18 @@ def label_studio_task(task: dict[str, Any]) -> tuple[str, list[Mark] | None]:
     try:
         done = [each for each in task.get("annotations") or [] if not each.get("was_cancelled")]
         done = [each for each in done if each.get("ground_truth")] or done
-        results = [
-            [item["value"] for item in each["result"] if item.get("type", "labels") == "labels"] for each in done
-        ]
+        results = [[item["value"] for item in each["result"] if _marks_text(item)] for each in done]
     except (AttributeError, KeyError, TypeError):
         raise RowError("the annotations are not as Label Studio writes them. Export the project as JSON.") from None
     versions = {frozenset(parse_marks(result)) for result in results}
     if len(versions) > 1:
         raise RowError(f"the task has {len(done)} annotations that differ. Keep one, or mark one as ground truth.")
     return text, list(versions.pop()) if versions else None
+
+
+def _marks_text(item: dict[str, Any]) -> bool:
+    """Not a relation, a class of the whole text, or a remark on a span."""
+    return "start" in item.get("value", {}) and item.get("type") not in ("choices", "textarea", "rating", "number")
 
 
 def check_bounds(marks: list[Mark], length: int, unit: str) -> None:

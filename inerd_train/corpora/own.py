@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import compress
+from itertools import compress, zip_longest
 from pathlib import Path
 
 from inerd_train import ranks
@@ -16,6 +16,7 @@ from inerd_train.corpora.corpus import Corpus, CorpusSplit
 from inerd_train.corpora.folders import SPLITS, split_files
 from inerd_train.corpora.reading import Rules, read_records
 from inerd_train.corpora.sentence import Sentence, Span
+from inerd_train.corpora.tags import Record
 from inerd_train.corpora.text_files import fault, format_suffix, numbered_lines
 from inerd_train.corpora.type_names import readable_names
 from inerd_train.errors import InerdError
@@ -27,6 +28,12 @@ SPLIT_SEED = b"inerd-1"
 
 def _hash(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8, key=SPLIT_SEED).digest())
+
+
+def _hashes(record: Record) -> tuple[int, int]:
+    """Of the words, and of the spans."""
+    spans = [(start, end, label.casefold()) for start, end, label in record.spans]
+    return _hash("\0".join(record.words)), _hash(repr(spans))
 
 
 @dataclass
@@ -44,14 +51,16 @@ class _Survey:
     def __post_init__(self) -> None:
         numbers: dict[Hashable, int] = {}
         for path in self.paths:
-            for words, spans, line, document in read_records(path, self.rules, self.notes):
+            for record in read_records(path, self.rules, self.notes):
                 try:
-                    self.word_hashes.append(_hash("\0".join(words)))
+                    word_hash, span_hash = _hashes(record)
                 except UnicodeEncodeError:
-                    raise fault(path, line, "the text holds half of an emoji (a lone surrogate). Remove it.") from None
-                self.span_hashes.append(_hash(repr([(start, end, label.casefold()) for start, end, label in spans])))
-                self.documents.append(numbers.setdefault((path, document), len(numbers)))
-                self.labels.update(span.type for span in spans)
+                    raise fault(path, record.line, "the text holds half of an emoji. Remove it.") from None
+                self.word_hashes.append(word_hash)
+                self.span_hashes.append(span_hash)
+                document = (path, record.document) if record.document else None
+                self.documents.append(numbers.setdefault(document, len(numbers)))
+                self.labels.update(span.type for span in record.spans)
         if not self.word_hashes:
             raise InerdError(f"{self.paths[0]} holds no labelled sentence.")
 
@@ -78,18 +87,18 @@ class _Survey:
         digest = hashlib.sha256(repr(sorted(spellings.values())).encode())
         for hashes in (self.word_hashes, self.span_hashes):
             digest.update(array("Q", compress(hashes, chosen)))
-        return CorpusSplit(digest.hexdigest()[:16], partial(_read, self.paths, self.rules, chosen, spellings))
+        return CorpusSplit(digest.hexdigest()[:16], partial(self._read, chosen, spellings))
 
-
-def _read(paths: list[Path], rules: Rules, chosen: bytes, spellings: dict[str, str]) -> Iterator[Sentence]:
-    records = (record for path in paths for record in read_records(path, rules))
-    try:
-        for wanted, record in zip(chosen, records, strict=True):
-            if wanted:
-                spans = [Span(start, end, spellings[label.casefold()]) for start, end, label in record.spans]
-                yield Sentence(record.words, spans)
-    except (KeyError, ValueError):
-        raise InerdError(f"{paths[0]} changed while it was in use. Run the command again.") from None
+    def _read(self, chosen: bytes, spellings: dict[str, str]) -> Iterator[Sentence]:
+        records = (record for path in self.paths for record in read_records(path, self.rules))
+        for record, wanted, *hashes in zip_longest(records, chosen, self.word_hashes, self.span_hashes):
+            if wanted == 0:
+                continue
+            # Other sentences under the same fingerprint would spoil the cache.
+            if record is None or list(_hashes(record)) != hashes:
+                raise InerdError(f"{self.paths[0]} changed while it was in use. Run the command again.")
+            spans = [Span(start, end, spellings[label.casefold()]) for start, end, label in record.spans]
+            yield Sentence(record.words, spans)
 
 
 def _tag_names(folder: Path) -> list[str]:

@@ -127,7 +127,7 @@ def _marked_text(row: dict[str, Any]) -> tuple[str, list[Mark] | None]:
     text = first_field(row, fields.TEXT, str)
     lists = [row[name] for name in fields.matching(row, fields.SPANS) if isinstance(row[name], list)]
     # Label Studio's short export and Prodigy leave out the spans of a text that has none.
-    was_labelled = row.get("annotation_id") is not None or "answer" in row
+    was_labelled = row.get("annotation_id") or "answer" in row
     if text is None or not (lists or was_labelled or _has_null_spans(row)):
         raise RowError(
             f"found the fields {list(row)}. A row needs lists named 'tokens' and 'tags', "

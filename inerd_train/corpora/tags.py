@@ -76,7 +76,7 @@ class TagReader:
             tag = self._name(int(float(tag)), line)
         if tag in ("O", "o"):
             return None
-        if not any(character.isalnum() for character in tag):
+        if not any(map(str.isalnum, tag)) or not tag.isprintable() or tag.startswith('"'):
             raise fault(self.path, line, f"{written!r} is not a tag. Words outside entities need the tag O.")
         if _SECOND_TAG.search(tag):
             cause = f"{tag[:80]!r} holds several tags. Give each word one tag; for a sentence a line, use JSON Lines."

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +10,6 @@ from typing import NamedTuple
 from inerd_train.corpora import fields
 from inerd_train.corpora.tags import Record, TagReader, looks_like_tag
 from inerd_train.corpora.text_files import (
-    DELIMITERS,
     MAX_TITLE_LINES,
     Header,
     Lines,
@@ -21,6 +20,7 @@ from inerd_train.corpora.text_files import (
 )
 
 DOCUMENT_MARK = "-DOCSTART-"
+_QUOTED = re.compile(r'"([^"]|"")*"')
 _LINES_TO_FIND_COLUMNS = 3000
 # Bounds the memory that a file without sentence breaks can take.
 MAX_SENTENCE_WORDS = 100_000
@@ -28,9 +28,12 @@ MAX_SENTENCE_WORDS = 100_000
 
 def read_token_lines(path: Path, lines: Lines, tag_reader: TagReader) -> Iterator[Record]:
     head = list(islice(lines, _LINES_TO_FIND_COLUMNS))
-    header = find_header(head[:MAX_TITLE_LINES], _is_header, DELIMITERS + " ")
+    top = head[:MAX_TITLE_LINES]
+    header = find_header(top, _is_header) or find_header(top, _is_header, " ")
     if header and not any(_is_tagged_word(line) for _, line in head[: header.line - 1]):
         return _read_table(path, header, chain(head[header.line :], lines), tag_reader)
+    if delimiter := _delimiter_of_pairs(head):
+        return _read_table(path, Header(["token", "tag"], delimiter, 0), chain(head, lines), tag_reader)
     if format_suffix(path) == ".csv":
         raise fault(path, 1, "found no header that names the columns. Start the file with one: sentence,token,tag.")
     return _read_columns(path, _find_columns(path, head), chain(head, lines), tag_reader)
@@ -43,6 +46,21 @@ def _is_header(names: list[str]) -> bool:
 
 def _is_tagged_word(line: str) -> bool:
     return line.split()[1:][-1:] == ["O"]
+
+
+def _delimiter_of_pairs(head: list[tuple[int, str]]) -> str | None:
+    """What separates a word from its tag in two columns that a spreadsheet saved without a header."""
+    lines = [line.strip() for _, line in head if line.strip(",; \t\r\n")]
+    is_quoted = any(line.endswith('\t"O"') or line.startswith('""""\t') for line in lines)
+    for mark in ",;\t" if is_quoted else ",;":
+        pair = re.compile(rf'(?:"(?:[^"]|"")*"|[^{mark}\t]*){mark} ?"?([^{mark}"\s]+)"?')
+        if _mostly([match[1] if (match := pair.fullmatch(line)) else "" for line in lines], looks_like_tag):
+            return mark
+    return None
+
+
+def _mostly(cells: Sequence[str], test: Callable[[str], bool]) -> bool:
+    return sum(map(test, cells)) >= 0.8 * len(cells) > 0
 
 
 def _split(line: str) -> list[str]:
@@ -64,17 +82,15 @@ def _find_columns(path: Path, head: list[tuple[int, str]]) -> _Columns:
         return _Columns(2, 0, 1)
     width = Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
     columns = list(zip(*(cells for _, cells in rows if len(cells) == width), strict=True))
-
-    def mostly(index: int, test: Callable[[str], bool]) -> bool:
-        return sum(map(test, columns[index])) >= 0.8 * len(columns[index])
-
-    word = int(width > 2 and columns[0][0] in ("0", "1") and mostly(0, str.isdigit))
+    if [_mostly(column, looks_like_tag) for column in columns] == [True, False] and "O" in columns[0]:
+        return _Columns(width, word=1, tag=0)
+    word = int(width > 2 and columns[0][0] in ("0", "1") and _mostly(columns[0], str.isdigit))
     after = range(word + 1, width)
-    tags = [index for index in after if mostly(index, looks_like_tag)]
+    tags = [index for index in after if _mostly(columns[index], looks_like_tag)]
     tags = [index for index in tags if not {"B-NP", "I-NP"} & set(map(str.upper, columns[index]))]
     tags = [index for index in tags if set(columns[index]) - {"O", "o"}] or tags[-1:]
     tags = tags or [index for index in after if {"O", "o"} & set(columns[index])][-1:]
-    tags = tags or [index for index in after if mostly(index, str.isdigit)][-1:]
+    tags = tags or [index for index in after if _mostly(columns[index], str.isdigit)][-1:]
     if not tags:
         cause = (
             "found no column of tags such as O and B-PER. Give each word a line with its tag after a tab or a space, "
@@ -133,13 +149,15 @@ def _endless_sentence(path: Path, line: int) -> Exception:
 
 
 def _unquoted_rows(path: Path, header: Header, lines: Lines) -> Iterator[tuple[int, list[str]]]:
-    """Between tabs or spaces, a lone quote mark is a word; only a spreadsheet's full quoting is undone."""
+    """Between tabs or spaces, quote marks are text, unless the row shows a spreadsheet's quoting."""
     width = len(header.names)
     for number, line in lines:
         cells = line.rstrip("\r\n").split("\t") if header.delimiter == "\t" else _split(line)
         if "".join(cells[width:]).strip():
             raise fault(path, number, f"{len(cells)} cells under a header of {width}.")
-        cells = [cell[1:-1].replace('""', '"') if re.fullmatch(r'"([^"]|"")+"', cell) else cell for cell in cells]
+        quoted = [cell for cell in cells if _QUOTED.fullmatch(cell)]
+        if len(quoted) > 1 or any('""' in cell[1:-1] for cell in quoted):
+            cells = [cell[1:-1].replace('""', '"') if cell in quoted else cell for cell in cells]
         yield number, (cells + [""] * width)[:width]
 
 

@@ -1,6 +1,7 @@
 """Readable names for the labels of the user's data. The model reads and writes these, not the labels."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -19,7 +20,7 @@ _ACRONYMS = {"adr", "api", "cve", "dna", "iban", "id", "ip", "isbn", "rna", "url
 
 
 def _in_words(label: str) -> str:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])|[-_./]", " ", label)
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])|[-_./]", " ", unicodedata.normalize("NFKC", label))
     words = spaced.lower().split() or [label]
     return " ".join(word.upper() if word in _ACRONYMS else word for word in words)
 

@@ -1,0 +1,188 @@
+"""The real download code, against a server on the loopback interface."""
+
+import hashlib
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+import pytest
+from corpus_files import SENTENCES, columns, json_lines, numbered_parquet, parquet, save
+
+from inerd_train.corpora import downloads
+from inerd_train.corpora.catalogue import CATALOGUE
+from inerd_train.corpora.opening import open_corpora, without_repeats
+from inerd_train.corpora.sentence import Sentence, Span
+from inerd_train.errors import InerdError
+
+SPLITS = ("train", "validation", "test")
+COMMIT = "c" * 40
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        path = unquote(urlsplit(self.path).path)
+        self.server.requests.append(path)
+        body = self.server.files.get(path)
+        self.send_response(404 if body is None else 200)
+        if body is None:
+            self.send_header("X-Error-Code", "EntryNotFound")
+        body = body or b""
+        self.send_header("Content-Length", str(len(body) + self.server.withheld))
+        self.send_header("ETag", hashlib.sha1(body).hexdigest())
+        self.send_header("X-Repo-Commit", COMMIT)
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body)
+
+    do_HEAD = do_POST = do_GET
+
+    def log_message(self, *arguments):
+        pass
+
+
+def point_at(monkeypatch, port):
+    for variable in ("HF_ENDPOINT", "INERD_GITHUB_ENDPOINT"):
+        monkeypatch.setenv(variable, f"http://127.0.0.1:{port}")
+
+
+@pytest.fixture(autouse=True)
+def server(tmp_path, monkeypatch):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.files, server.requests, server.withheld = {}, [], 0
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        point_at(monkeypatch, server.server_port)
+        monkeypatch.setenv("INERD_CACHE_DIR", str(tmp_path / "cache"))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        for variable in ("HF_HUB_OFFLINE", "HF_DATASETS_OFFLINE", "HF_TOKEN"):
+            monkeypatch.delenv(variable, raising=False)
+        yield server
+        server.shutdown()
+
+
+def publish(server, monkeypatch, name, content, sentences):
+    """Serve `content` as every file of a corpus, and make the catalogue expect it."""
+    entry = CATALOGUE[name]
+    checksums = (hashlib.sha256(content).hexdigest(),) * len(entry.source.sha256)
+    source = entry.source._replace(sha256=checksums)
+    monkeypatch.setitem(CATALOGUE, name, entry._replace(source=source, sentences=sentences))
+    server.files |= {urlsplit(each).path: content for split in SPLITS for each in downloads.addresses(source, split)}
+
+
+@pytest.fixture
+def conll(server, monkeypatch):
+    publish(server, monkeypatch, "conll2003", columns(SENTENCES).encode(), (3, 3, 3))
+
+
+def test_jobs_that_start_together_download_once(server, conll, capsys):
+    with ThreadPoolExecutor(4) as pool:
+        opened = list(pool.map(lambda _: open_corpora(["conll2003"])[0], range(4)))
+    opened += open_corpora(["conll2003"])
+    assert all(list(split.read()) == SENTENCES for corpus in opened for split in corpus.splits.values())
+    assert len(server.requests) == 3
+    assert all("/f0390ec3936f6ab2eb2bf3dec0420f3b0a6d0246/" in path for path in server.requests)
+    assert "Licence: Reuters copyright" in capsys.readouterr().err
+
+
+def test_only_what_the_data_folder_lacks_is_downloaded(server, conll, tmp_path):
+    local = [save(tmp_path / "data" / "conll2003" / name, columns(SENTENCES[:1])) for name in ("dev.txt", "train.txt")]
+    (corpus,) = open_corpora(["conll2003"], data_dir=tmp_path / "data")
+    assert [len(list(split.read())) for split in corpus.splits.values()] == [1, 1, 3]
+    assert len(server.requests) == 1
+    assert sorted(local[0].parent.iterdir()) == local
+
+
+def test_parquet_and_sharded_sources(server, monkeypatch):
+    rows = [{"tokens": ["In", "Paris"], "ner_tags": [0, 4], "fine_ner_tags": [0, 21]}]
+    publish(server, monkeypatch, "fewnerd", parquet(rows), (1, 1, 1))
+    rows = [{"tokens": ["Ada", "Byron"], "tags": [4, 5]}]
+    publish(server, monkeypatch, "ontonotes5_small", json_lines(rows).encode(), (4, 1, 1))
+    publish(server, monkeypatch, "ontonotes5", b"Ada B-PERSON\n", (1, 1, 1))
+    fewnerd, small, large = open_corpora(["fewnerd", "ontonotes5_small", "ontonotes5"])
+    assert list(fewnerd.splits["test"].read()) == [Sentence(["In", "Paris"], [Span(1, 2, "location-GPE")])]
+    assert list(small.splits["train"].read()) == [Sentence(["Ada", "Byron"], [Span(0, 2, "PERSON")])] * 4
+    assert without_repeats([small, large]) == [large]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "withheld", "cause"),
+    [
+        ("conll2003", b"<html>Sign in</html>", 0, "has SHA-256"),
+        ("conll2003", b"Ada", 100, "broke off"),
+        ("conll2003", None, 0, "404"),
+        ("ontonotes5_small", b'{"tokens": ["a"], "tags": [0]}', 0, "has 4 sentences, not 59,924"),
+        ("fewnerd", b"<html>Sign in</html>", 0, "not the corpus"),
+    ],
+)
+def test_a_bad_download_is_refused_and_not_kept(server, tmp_path, name, content, withheld, cause):
+    server.files = {urlsplit(each).path: content for each in downloads.addresses(CATALOGUE[name].source, "train")}
+    server.withheld = withheld
+    with pytest.raises(InerdError, match=cause):
+        open_corpora([name])
+    assert [path for path in (tmp_path / "cache").rglob("*") if path.is_file() and path.suffix != ".lock"] == []
+
+
+@pytest.mark.parametrize(("listens", "cause"), [(False, "refused"), (True, "no answer within")])
+def test_without_a_network_the_error_says_which_files_go_where(monkeypatch, tmp_path, listens, cause):
+    monkeypatch.setattr(downloads, "CONNECT_SECONDS", 0.3 if listens else 8)
+    with socket.create_server(("127.0.0.1", 0)) as dead:
+        point_at(monkeypatch, dead.getsockname()[1])
+        if not listens:
+            dead.close()
+        with pytest.raises(InerdError, match=cause) as caught:
+            open_corpora(["wnut17", "finer_ord"], data_dir=tmp_path)
+        with pytest.raises(InerdError, match=f"hf:lab/notes: cannot reach .*{cause}"):
+            open_corpora(["hf:lab/notes"])
+    advice = [line.split() for line in str(caught.value).splitlines()[2:]]
+    assert len(advice) == 6
+    assert advice[4][0] == str(tmp_path / "finer_ord" / "validation.csv")
+    assert advice[4][2].endswith("/data/train/val.csv")
+
+
+def test_offline_mode_asks_no_server(server, conll, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    with pytest.raises(InerdError, match="pass --data-dir"):
+        open_corpora(["conll2003"])
+    assert server.requests == []
+
+
+def test_a_hub_dataset_with_class_labels(server, tmp_path):
+    files = {"train.parquet": SENTENCES, "dev.parquet": SENTENCES[:1], "test.parquet": SENTENCES[1:]}
+    files = {name: numbered_parquet(sentences, SENTENCES) for name, sentences in files.items()}
+    about = {"id": "lab/notes", "sha": COMMIT, "siblings": [{"rfilename": name} for name in files]}
+    tree = [{"type": "file", "path": name, "size": len(body), "oid": name} for name, body in files.items()]
+    api = "/api/datasets/lab/notes"
+    answers = {api: about, f"{api}/revision/{COMMIT}": about, f"{api}/tree/{COMMIT}": tree}
+    answers[f"{api}/paths-info/{COMMIT}"] = []
+    server.files = {path: json.dumps(answer).encode() for path, answer in answers.items()}
+    server.files |= {f"/datasets/lab/notes/resolve/{COMMIT}/{name}": body for name, body in files.items()}
+
+    # The Hub's libraries read their settings on import, so they get a process of their own. Their side requests
+    # (download counts, dataset previews) are switched off, and the proxy keeps any other on the loopback interface.
+    quiet = {"HF_UPDATE_DOWNLOAD_COUNTS": "0", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_HOME": str(tmp_path / "hf")}
+    quiet |= dict.fromkeys(("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), os.environ["HF_ENDPOINT"])
+    program = """
+import datasets
+datasets.config.USE_PARQUET_EXPORT = False
+from inerd_train.corpora.opening import InerdError, open_corpora
+open_corpora(["hf:lab/notes"])
+try:
+    open_corpora(["hf:lab/missing"])
+except InerdError as error:
+    print(error)
+"""
+    done = subprocess.run([sys.executable, "-c", program], env=os.environ | quiet, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "could not load hf:lab/missing" in done.stdout
+
+    server.requests.clear()
+    assert (tmp_path / "cache" / "corpora" / "hub" / "lab%2Fnotes").is_dir()
+    (corpus,) = open_corpora(["hf:lab/notes"])
+    assert corpus.name == "lab_notes"
+    assert [list(split.read()) for split in corpus.splits.values()] == [SENTENCES, SENTENCES[:1], SENTENCES[1:]]
+    assert server.requests == []
