@@ -78,7 +78,7 @@ def passages(text: str) -> Iterator[Place]:
     while len(text) - start > LONGEST_PASSAGE:
         ahead = text[start : start + LONGEST_PASSAGE]
         # What follows could undo the last few sentence ends.
-        ends = [end for end in _sentence_ends(ahead) if end < LONGEST_PASSAGE * 0.9]
+        ends = [end for end in _sentence_ends(ahead) if 0 < end < LONGEST_PASSAGE * 0.9]
         if not ends:
             space = _LAST_SPACE.search(ahead)
             ends = [space.end() if space else LONGEST_PASSAGE]
