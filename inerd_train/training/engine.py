@@ -96,7 +96,11 @@ class Engine:
             losses.append(loss.detach())
         for group in self.optimizer.param_groups:
             group["lr"] = learning_rate
+        had_moments = any(self.optimizer.state.values())
         self.deepspeed.step()
+        if self.stage in (1, 2) and not had_moments:
+            # ZeRO links parameters to their moments after the first group's step, when the second has none yet.
+            self.deepspeed.optimizer._relink_hp_params_optimizer_state()
         grad_norm = float(self.deepspeed.get_global_grad_norm())
         # ZeRO reports a gradient that is not finite as -1.
         return StepResult(ranks.total(float(sum(losses)))[0], grad_norm if grad_norm >= 0 else math.nan, int(tokens))
