@@ -1,0 +1,183 @@
+"""Find entities in raw text or in words."""
+
+import unicodedata
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+from inerd_train.corpora.words import Place, split_text
+from inerd_train.decoding.wanted_types import WantedTypes, choose_types
+from inerd_train.errors import InerdError
+from inerd_train.models.source import ModelSource, fetch_model
+from inerd_train.results.predictions import ScoredSpan
+from inerd_train.settings import Precision
+
+if TYPE_CHECKING:
+    import torch
+
+    from inerd_train.decoding.recogniser import Recogniser
+
+T = TypeVar("T")
+
+# Enough to keep the decoder full for nearly all of a call, and few enough that memory stays flat.
+WORDS_PER_CALL = 80_000
+LONGEST_GIVEN_WORD = 10_000
+
+
+class Entity(NamedTuple):
+    """`start` and `end`, exclusive, count characters for `tag` and words for `tag_words`."""
+
+    start: int
+    end: int
+    text: str
+    type: str
+    score: float
+
+
+class Tagger:
+    """A trained model, ready to find entities."""
+
+    def __init__(self, recogniser: "Recogniser") -> None:
+        self._recogniser = recogniser
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        model: str | Path,
+        *,
+        base_model: str | None = None,
+        precision: Precision | None = None,
+        device: "str | torch.device | None" = None,
+        trust_remote_code: bool = False,
+    ) -> "Tagger":
+        """Load a run folder, a model folder or a Hub id."""
+        fetch_trained_model(model, base_model)  # A wrong name fails before torch is imported.
+        from inerd_train.decoding.recogniser import Recogniser
+
+        return cls(
+            Recogniser.load(
+                model, base_model=base_model, precision=precision, device=device, trust_remote_code=trust_remote_code
+            )
+        )
+
+    @property
+    def types(self) -> list[str]:
+        """The types that come back when none are asked for."""
+        return list(choose_types(self._recogniser.card, None).returned.values())
+
+    def tag(
+        self,
+        texts: Iterable[str],
+        types: Iterable[str] | None = None,
+        threshold: float = 0.0,
+        progress: Callable[[float], object] | None = None,
+    ) -> list[list[Entity]]:
+        """The entities of each text, in order. `progress` is called with the characters done since its last call."""
+        texts = _texts(texts)
+        wanted = self._wanted(types, threshold)
+        entities: list[list[Entity]] = [[] for _ in texts]
+        sentences = ((number, places) for number, text in enumerate(texts) for places in split_text(text))
+        for batch in in_batches(sentences, lambda sentence: len(sentence[1]), WORDS_PER_CALL):
+            words = [[texts[number][start:end] for start, end in places] for number, places in batch]
+            found = self._find(words, wanted, threshold, _in_characters(progress, [places for _, places in batch]))
+            for (number, places), spans in zip(batch, found, strict=True):
+                for span in spans:
+                    start, end = places[span.start][0], places[span.end - 1][1]
+                    entities[number].append(Entity(start, end, texts[number][start:end], span.type, span.score))
+        return entities
+
+    def tag_words(
+        self, sentences: Iterable[Sequence[str]], types: Iterable[str] | None = None, threshold: float = 0.0
+    ) -> list[list[Entity]]:
+        """The entities of each sentence that is already split. An entity's text is its words, joined by spaces."""
+        checked = [_words(sentence, number) for number, sentence in enumerate(sentences)]
+        wanted = self._wanted(types, threshold)
+        return [
+            [Entity(start, end, " ".join(words[start:end]), name, score) for start, end, name, score in spans]
+            for batch in in_batches(checked, len, WORDS_PER_CALL)
+            for words, spans in zip(batch, self._find(batch, wanted, threshold), strict=True)
+        ]
+
+    def _wanted(self, types: Iterable[str] | None, threshold: float) -> WantedTypes:
+        if not 0 <= threshold <= 1:
+            raise InerdError(f"the threshold is {threshold}, but scores run from 0 to 1")
+        wanted = choose_types(self._recogniser.card, types)
+        if wanted.warning:
+            warnings.warn(wanted.warning, stacklevel=3)
+        return wanted
+
+    def _find(
+        self,
+        sentences: list[list[str]],
+        wanted: WantedTypes,
+        threshold: float,
+        progress: Callable[[int], object] | None = None,
+    ) -> list[list[ScoredSpan]]:
+        # Corpora hold composed accents.
+        plain = [[unicodedata.normalize("NFC", word) for word in words] for words in sentences]
+        return [
+            [
+                span._replace(type=wanted.returned[span.type])
+                for span in spans
+                if span.type in wanted.returned and span.score >= threshold
+            ]
+            for spans in self._recogniser.find(plain, {name: name for name in wanted.listed}, progress)
+        ]
+
+
+def fetch_trained_model(model: str | Path, base_model: str | None) -> ModelSource:
+    source = fetch_model(model, base_model)
+    if not source.record.stages:
+        raise InerdError(
+            f"{model} has not been trained to find entities. "
+            f"Train it with `inerd finetune --model {model} --dataset DATA`, then tag with the run folder."
+        )
+    return source
+
+
+def in_batches(items: Iterable[T], weigh: Callable[[T], int], limit: int) -> Iterator[list[T]]:
+    """Lists of consecutive items, each ended by the item that brings it to the limit."""
+    batch, weight = [], 0
+    for item in items:
+        batch.append(item)
+        weight += weigh(item)
+        if weight >= limit:
+            yield batch
+            batch, weight = [], 0
+    if batch:
+        yield batch
+
+
+def _texts(texts: Iterable[str]) -> list[str]:
+    if isinstance(texts, str | bytes):
+        raise InerdError("tag takes a list of texts. For one text, call tag([text])[0].")
+    texts = list(texts)
+    for number, text in enumerate(texts):
+        if not isinstance(text, str):
+            advice = " For lists of words, call tag_words." if isinstance(text, list | tuple) else ""
+            raise InerdError(f"text {number} is of type {type(text).__name__}, not str.{advice}")
+    return texts
+
+
+def _words(sentence: Sequence[str], number: int) -> list[str]:
+    if isinstance(sentence, str | bytes) or not isinstance(sentence, Iterable):
+        raise InerdError('tag_words takes a list of word lists, such as [["Ada", "left"]]. For raw text, call tag.')
+    for word in (words := list(sentence)):
+        if not isinstance(word, str):
+            raise InerdError(f"sentence {number} has a word of type {type(word).__name__}, not str")
+        if len(word) > LONGEST_GIVEN_WORD:
+            raise InerdError(
+                f"sentence {number} has a word of {len(word):,} characters, and the limit is {LONGEST_GIVEN_WORD:,}. "
+                "For raw text, call tag."
+            )
+    return words
+
+
+def _in_characters(
+    progress: Callable[[float], object] | None, sentences: list[list[Place]]
+) -> Callable[[int], object] | None:
+    if progress is None:
+        return None
+    mean_length = sum(places[-1][1] - places[0][0] for places in sentences) / len(sentences)
+    return lambda count: progress(count * mean_length)

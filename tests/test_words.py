@@ -1,0 +1,120 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from inerd_train.corpora.words import LONGEST_PASSAGE, LONGEST_WORD, passages, split_text
+
+
+def split(text, keep_whole=()):
+    """Words between spaces, sentences between bars."""
+    return " | ".join(" ".join(text[start:end] for start, end in words) for words in split_text(text, keep_whole))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("", ""),
+        (" \r\n\t\u00a0", ""),
+        ("In Paris, Smith's dog (Rex) didn't bark.", "In Paris , Smith 's dog ( Rex ) did n't bark ."),
+        ("O\u2019Neill\u2019s and the Joneses' cars", "O\u2019Neill \u2019s and the Joneses ' cars"),
+        ("Dr. J. K. Smith left St. Louis. She ran.", "Dr. J. K. Smith left St. Louis . | She ran ."),
+        ("Acme Inc. is in the U.S. It sells.", "Acme Inc. is in the U.S. | It sells ."),
+        ('He said: "Go to Paris. Stay there." She went.', 'He said : " Go to Paris . | Stay there . " | She went .'),
+        ("we saw paris. then rome.", "we saw paris . | then rome ."),
+        ("We saw Paris.Then Rome", "We saw Paris . | Then Rome"),
+        ("AT&T paid $1,000.50 at 12:30", "AT&T paid $ 1,000.50 at 12:30"),
+        ("Paris/Rome--or Oslo\u2014Bergen", "Paris / Rome -- or Oslo \u2014 Bergen"),
+        ("Ask @ada, a@b.org or https://b.org/a?x=1.", "Ask @ada , a@b.org or https://b.org/a?x=1 ."),
+        ("New\u00a0York\tCity\u200bHall", "New York City Hall"),
+        ("Zoe\u0308's cafe\u0301,", "Zoe\u0308 's cafe\u0301 ,"),
+        (
+            "Ada\U0001f469\u200d\U0001f52cin\U0001f1eb\U0001f1f7",
+            "Ada \U0001f469\u200d\U0001f52c in \U0001f1eb\U0001f1f7",
+        ),
+        ("我在北京。Ada也在", "我 在 北 京 。 | Ada 也 在"),
+        ("ที่ไทย", "ที่ ไ ท ย"),
+        ("दिल्ली में", "दिल्ली में"),
+    ],
+)
+def test_words_and_sentences(text, expected):
+    assert split(text) == expected
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("She moved to New\nYork in May.", "She moved to New York in May ."),
+        ("It was in Paris\n \nLondon was next", "It was in Paris | London was next"),
+        ("Ada Lovelace\nAlan Turing\nThey met.", "Ada Lovelace | Alan Turing | They met ."),
+        ("Ada Lovelace\nwrote it.", "Ada Lovelace wrote it ."),
+        ("we went to\n- Paris and\n- Rome", "we went to | - Paris and | - Rome"),
+        ("so " * 70 + "Paris\nLondon", "so " * 70 + "Paris | London"),
+    ],
+)
+def test_a_line_break_ends_a_sentence_unless_it_wraps_one(text, expected, line_end):
+    assert split(text.replace("\n", line_end)) == expected
+
+
+def test_ranges_are_kept_in_one_sentence_and_cut_words():
+    text = "Shares of Wow! Toys rose. IL2R fell."
+    assert split(text) == "Shares of Wow ! | Toys rose . | IL2R fell ."
+    assert split(text, [(26, 29), (10, 19)]) == "Shares of Wow ! Toys rose . | IL2 R fell ."
+
+
+PIECES = [
+    "Ada",
+    "'s",
+    "n't",
+    ". ",
+    "U.S.",
+    '"',
+    "(",
+    "\r\n",
+    "\n\n",
+    " ",
+    "\u00a0",
+    "\u0301",
+    "😀",
+    "北",
+    "-",
+    "1",
+    "\ud83d",
+]
+texts = st.lists(st.sampled_from(PIECES) | st.characters()).map("".join)
+
+
+@settings(max_examples=300)
+@given(texts, st.lists(st.integers(0, 60), unique=True, max_size=6))
+def test_words_are_in_order_and_hold_every_letter(text, edges):
+    edges = sorted(edge for edge in edges if edge <= len(text))
+    ranges = list(zip(edges[::2], edges[1::2], strict=False))
+    sentences = list(split_text(text, ranges))
+    assert all(sentences)
+    position, between = 0, ""
+    for start, end in (word for words in sentences for word in words):
+        assert position <= start < end <= len(text)
+        assert not any(start < edge < end for place in ranges for edge in place)
+        between += text[position:start]
+        position = end
+    assert not any(character.isalnum() for character in between + text[position:])
+    for start, end in ranges:
+        assert sum(any(start <= word[0] < end for word in words) for words in sentences) <= 1
+
+
+def test_a_long_text_splits_as_its_paragraphs_do():
+    paragraph = 'Dr. Smith left the U.S. for New\nYork. "It is far," he said.\n\n'
+    copies = 3 * LONGEST_PASSAGE // len(paragraph)
+    assert len(list(passages(paragraph * copies))) > 3
+    assert split(paragraph * copies) == " | ".join([split(paragraph)] * copies)
+
+
+@pytest.mark.parametrize(
+    "unit", ["a", "a-", "a.", ".", "(", '"a ', "a\u0301", "\u0301", "北", "www.", "no stop ", "\n."]
+)
+def test_sentences_and_words_stay_bounded_and_nothing_is_lost(unit):
+    text = unit * (2 * LONGEST_PASSAGE // len(unit) + 1)
+    sentences = list(split_text(text))
+    assert max(words[-1][1] - words[0][0] for words in sentences) <= LONGEST_PASSAGE
+    assert max(end - start for words in sentences for start, end in words) <= LONGEST_WORD
+    assert "".join(text[start:end] for words in sentences for start, end in words) == "".join(text.split())
