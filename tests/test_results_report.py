@@ -12,6 +12,7 @@ from made_up_runs import write_run, write_study
 from inerd_train.cli import main
 from inerd_train.results.comparison.analysis import paired_bootstrap
 from inerd_train.results.comparison.charts import Line, chart, thinned
+from inerd_train.results.run_folder import RunFolder
 
 
 @pytest.fixture
@@ -137,6 +138,27 @@ def test_types_errors_and_differences_are_recomputed_from_the_prediction_files(s
     ]
     interval = [float(end) for end in row[6].split(" to ")]
     assert interval == pytest.approx(np.percentile(differences, [2.5, 97.5]), abs=0.75)
+
+
+def test_a_real_run_is_recomputed_from_its_prediction_files(trained_run, report):
+    tables = report(trained_run)
+    rows = sentences(trained_run / "predictions", "sample.jsonl")
+    expected = {name: f"{value:.2f}" for name, value in recomputed(rows).items()}
+    assert [row[2] for row in tables["Table 3"]] == [expected["f1"], expected["set_f1"]]
+    assert tables["Errors by kind: sample, test"][0][1:3] == [expected["precision"], expected["recall"]]
+    assert {label: f1 for label, _, f1 in tables["F1 by type: sample, test"]} == {
+        span["type"]: f"{recomputed(rows, span['type'])['f1']:.2f}" for row in rows for span in row["gold"]
+    }
+    best = [entry for entry in RunFolder(trained_run).read_history() if entry.get("best")][-1]
+    assert best["f1"] == pytest.approx(recomputed(sentences(trained_run / "predictions", "validation/*.jsonl"))["f1"])
+
+
+def test_a_run_that_a_job_holds_is_running(tmp_path, report):
+    folder = write_run(tmp_path / "a", state="running")
+    lock = RunFolder(folder).lock()
+    assert report(folder)["Gaps"][0][1] == "running"
+    lock.release()
+    assert report(folder)["Gaps"][0][1] == "killed"
 
 
 def test_the_bootstrap_is_paired():

@@ -19,6 +19,7 @@ from wandb_doubles import logged, wandb_server
 from inerd_train.cli import main
 from inerd_train.results import tracking
 from inerd_train.results.predictions import read_predictions
+from inerd_train.results.run_folder import RunFolder
 from inerd_train.results.tracking import Tracker
 
 KEY = "0" * 40
@@ -101,6 +102,19 @@ def test_without_a_key_a_run_is_logged_offline_in_full(tmp_path, capsys, server)
     ]
 
 
+def test_a_real_run_mirrors_its_history_and_scores(trained_run):
+    [run] = logged(trained_run)
+    history, scores = RunFolder(trained_run).read_history(), RunFolder(trained_run).read_metrics()["sample"]
+    for ours, theirs in (
+        ("loss", "train/loss"),
+        ("tokens_per_second", "train/tokens_per_second"),
+        ("f1", "validation/f1"),
+    ):
+        expected = [(entry["step"], entry[ours]) for entry in history if ours in entry]
+        assert [(row["step"], row[theirs]) for row in run["history"] if theirs in row] == expected != []
+    assert run["summary"]["test/sample/f1"] == run["summary"]["test/mean_f1"] == scores["f1"]
+
+
 @pytest.mark.parametrize("wanted", [False, True])
 def test_sentences_reach_wandb_only_on_request(tmp_path, monkeypatch, wanted):
     monkeypatch.setenv("WANDB_CONSOLE", "wrap")
@@ -152,8 +166,12 @@ def test_the_advice_on_syncing_uploads_both_parts_of_a_resumed_run(tmp_path, mon
 def test_with_a_key_and_a_server_the_run_is_online(tmp_path, monkeypatch, capsys, server):
     monkeypatch.setenv("WANDB_API_KEY", KEY)
     folder = write_run(tmp_path / "run")
-    replay(folder, scores=False)
-    assert f"W&B: {server.url}/team/inerd/runs/" in capsys.readouterr().err
+    replay(folder)
+    [notice] = capsys.readouterr().err.splitlines()
+    assert notice.startswith(f"W&B: {server.url}/team/inerd/runs/")
+    assert any(b"test/mean_f1" in body for body in server.received)
+    assert any(b"creative-work" in body for body in server.received)
+    assert not any(b"word1" in body for body in server.received)
     assert "RunResumeStatus" in dict(server.calls)
     assert any(b"train/loss" in body and b"wandb-history.jsonl" in body for body in server.received)
     assert not list(folder.glob("wandb/offline-run-*"))
@@ -198,6 +216,7 @@ def test_the_trainer_keeps_its_signals_and_logging_outlives_slurms_warning(tmp_p
 
 DEAD_HELPER = """
 import pathlib, sys, psutil, yaml
+from inerd_train.results.run_folder import RunFolder
 from inerd_train.results.tracking import Tracker
 folder = pathlib.Path(sys.argv[1])
 tracker = Tracker(folder, yaml.safe_load((folder / "config.yaml").read_text()))

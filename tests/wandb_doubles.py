@@ -74,11 +74,13 @@ class _Handler(BaseHTTPRequestHandler):
         if "createRunFiles" in request["query"]:
             files = [{"name": name, "uploadUrl": f"{self.server.url}/upload"} for name in variables["files"]]
             return {"createRunFiles": {"runID": "b", "uploadHeaders": [], "files": files}}
+        if "createArtifact(" in request["query"]:
+            return {"createArtifact": {"artifact": {"id": "a", "state": "COMMITTED", "artifactSequence": {}}}}
         if "upsertView" in request["query"]:
             return {"upsertView": {"view": {"id": "v", "name": variables["name"]}, "inserted": True}}
         if "viewer" in request["query"]:
             return {"viewer": {"id": "u", "entity": "team", "username": "user", "name": "user", "admin": False}}
-        return {}
+        return {"project": None}
 
     def log_message(self, *arguments):
         pass

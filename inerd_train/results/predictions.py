@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from inerd_train.corpora.sentence import Span
 from inerd_train.errors import InerdError
@@ -59,11 +59,15 @@ def read_predictions(path: Path) -> list[Prediction]:
     return predictions
 
 
+def _place(span: dict[str, Any]) -> tuple[int, int, str]:
+    return int(span["start"]), int(span["end"]), span["type"]
+
+
 def _parse(line: bytes) -> Prediction:
     row = json.loads(line)
     return Prediction(
         row["tokens"],
-        [Span(**span) for span in row["gold"]],
-        [ScoredSpan(**span) for span in row["predicted"]],
+        [Span(*_place(span)) for span in row["gold"]],
+        [ScoredSpan(*_place(span), float(span["score"])) for span in row["predicted"]],
         [Invention(**invention) for invention in row.get("invented", ())],
     )

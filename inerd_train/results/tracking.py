@@ -50,7 +50,7 @@ class Tracker:
             yield
         except Exception as error:
             if not self._warned:
-                say(f"W&B failed ({type(error).__name__}: {error}). The run goes on; {self._folder} has its record.")
+                say(f"W&B failed ({_first_line(error)}). The run goes on; {self._folder} has its record.")
             self._warned = True
 
     def _start(self) -> None:
@@ -61,7 +61,7 @@ class Tracker:
             mode = wandb.setup().settings.mode
             reason = "no API key" if mode == "online" else f"its mode is {mode}"
         except wandb.Error as error:
-            mode, reason = "offline", "could not connect: " + str(error).partition("\n")[0]
+            mode, reason = "offline", f"could not connect: {_first_line(error)}"
             wandb.teardown()  # Or the client would go on trying to reach the server.
             wandb.setup(wandb.Settings(silent=True))
         if self._run:
@@ -155,6 +155,10 @@ class Tracker:
             run.finish(exit_code=int(failed))
         with self._guard():
             wandb.teardown()
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0] or type(error).__name__
 
 
 def _run_name(folder: Path, group: str | None) -> str:

@@ -96,7 +96,7 @@ class Report:
         grid = Grid("Differences", header, text_columns=3)
         grid.caption = (
             f"Paired bootstrap, {RESAMPLES:,} resamples of the sentences. "
-            "The interval shows the luck of the test sentences, not that of the seed."
+            "It compares single runs, so it shows the luck of the sentences, not that of the seed."
         )
         for group in groups:
             # One seed stands for each setup, unless there is nothing but seeds to compare.

@@ -41,10 +41,10 @@ def explained(grid: Grid) -> Grid:
     seeds = set(re.findall(r"\((\d+)\)", tails))
     if len(seeds) == 1:
         count = seeds.pop()
-        grid.notes.append(f"± mean and standard deviation over {count} seeds; other figures are from one run.")
+        grid.notes.append(f"± a mean and its standard deviation over {count} seeds.")
         for row in grid.rows:
             row.cells = [cell._replace(tail=cell.tail.replace(f" ({count})", "")) for cell in map(as_figure, row.cells)]
     elif seeds:
-        grid.notes.append("± mean and standard deviation over (so many) seeds; other figures are from one run.")
+        grid.notes.append("± a mean and its standard deviation, with the number of seeds in brackets.")
     grid.notes += [f"{sign} {meaning}." for sign, meaning in _MEANINGS.items() if sign in tails]
     return grid

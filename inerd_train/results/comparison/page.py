@@ -18,6 +18,8 @@ from inerd_train.results.predictions import Invention, Prediction, ScoredSpan
 
 CONTEXT_WORDS = 12
 LONGEST_INVENTION = 200
+WIDEST_NUMBER = 9
+LONGEST_UNBROKEN = 24
 SIGNS = "".join(SYMBOLS.values()) + "!*"
 
 
@@ -36,20 +38,20 @@ def page(report: Report) -> str:
         f"<h1>{escape(report.title)}</h1>\n",
         f'<p class="caption">Runs finished: {finished} of {len(report.runs)}. Scores are in percent. F1 counts exact '
         "spans; set F1 counts each sentence's distinct pairs of type and text.</p>\n",
-        f"<nav>{''.join(links)}</nav>\n",
+        f"<nav>{''.join(links)}</nav>\n<main>\n",
     ]
     if report.gaps.rows or report.gaps.notes:
         parts.append(f'<section class="gaps"><h2>Gaps</h2>{_table(report.gaps)}</section>\n')
     for number, (title, body) in enumerate(sections):
         parts.append(f'<section><h2 id="s{number}">{escape(title)}</h2>\n{body}</section>\n')
-    return "".join(parts) + PAGE_END
+    return "".join(parts) + "</main>\n" + PAGE_END
 
 
 def _table(grid: Grid) -> str:
     parts = [f'<p class="caption">{escape(grid.caption)}</p>'] if grid.caption else []
     if grid.rows:
         rows = [[as_figure(cell) for cell in row.cells] for row in grid.rows]
-        digits = [max(len(cell.number) for cell in column) for column in zip(*rows, strict=True)]
+        digits = [min(max(len(cell.number) for cell in column), WIDEST_NUMBER) for column in zip(*rows, strict=True)]
         header = "".join(f"<th>{escape(name)}</th>" for name in grid.header)
         parts.append(f'<div class="scroll"><table><thead><tr>{header}</tr></thead><tbody>\n')
         for row, cells in zip(grid.rows, rows, strict=True):
@@ -65,6 +67,7 @@ def _table(grid: Grid) -> str:
 def _cell(cell: Figure, digits: int) -> str:
     """Numbers are set right in a box as wide as the column's longest, so that their tails do not shift them."""
     classes = "number " * bool(digits) + "bar " * (cell.shade is not None) + "alert" * cell.alert
+    classes += " short" * (len(cell.number) <= LONGEST_UNBROKEN)
     style = f"--digits:{digits * 0.92:.1f}ch" + ("" if cell.shade is None else f";--shade:{cell.shade:.3f}")
     spread = cell.tail.rstrip(SIGNS)
     tail = f"<small>{escape(spread)}</small><b>{cell.tail[len(spread) :]}</b>" if cell.tail else ""
@@ -115,7 +118,7 @@ def _details(report: Report, details: CorpusDetails) -> str:
         f'<details class="corpus"{" open" if details is report.details[0] else ""}>'
         f"<summary>{escape(details.title)}</summary>\n<h3>F1 by type</h3>{_table(details.per_type)}"
         f"<h3>Errors by kind</h3>{_table(details.errors)}"
-        f"{'<h3>Examples, drawn at random</h3>' if examples else ''}{''.join(examples)}</details>\n"
+        f"{'<h3>Random examples, with only the error marked</h3>' if examples else ''}{''.join(examples)}</details>\n"
     )
 
 

@@ -21,7 +21,7 @@ _BESIDE_SET_F1 = "The paper scores sets of strings, so its figures compare with 
 
 def paper_tables(pools: Sequence[Pool]) -> list[Grid]:
     """Those of the tables that the runs have something for."""
-    merged = [pool for pool in pools if pool.corpus == MERGED and pool.setup.stages[-1] == "coarse-tune"]
+    merged = [pool for pool in pools if pool.corpus == MERGED]
     tests = [pool for pool in pools if pool.split == "test"]
     informed = [pool for pool in tests if pool.decoding == "informed"]
     coarse = [pool for pool in informed if set(pool.setup.stages) == {"coarse-tune"}]

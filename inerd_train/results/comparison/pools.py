@@ -20,8 +20,9 @@ _NO_BEARING_ON_SCORES = {
 _HANDLED_APART = {"seed", "model", "dataset", "split", "decoding"}
 
 MERGED = "merged validation"
-"""Stands for the corpus in the best validation score of a coarse-tuning, or of a run with no test split."""
+"""Stands for the corpus in a coarse-tuning's best validation score."""
 LONGEST_VARIANT = 48
+_DONE = {"coarse-tune": "coarse-tuned", "finetune": "fine-tuned"}
 
 Traits = dict[tuple[str, str], str]
 """(stage, setting): value"""
@@ -39,6 +40,8 @@ class Setup:
     """What tells it from other setups of the same model and stages, in short."""
     details: str = ""
     """The same in full, if `variant` is only a number."""
+    training: str = ""
+    """Its stages in words, unless all setups have the same."""
 
     @property
     def name(self) -> str:
@@ -46,8 +49,7 @@ class Setup:
 
     @property
     def full_name(self) -> str:
-        done = [{"coarse-tune": "coarse-tuned", "finetune": "fine-tuned"}.get(stage, stage) for stage in self.stages]
-        return f"{self.name}, {' + '.join(done) or 'untuned'}"
+        return f"{self.name}, {self.training}" if self.training else self.name
 
 
 class Result(NamedTuple):
@@ -205,7 +207,7 @@ def _results(run: Run) -> Iterator[tuple[str, str, str, dict[str, Any] | None]]:
     """Each (corpus, split, decoding, scores) that the run has, or would have if it had finished."""
     finished = run.state == "finished"
     decoding = run.settings.get("decoding", "informed")
-    if run.command == "coarse-tune" or (run.command == "finetune" and finished and not run.metrics):
+    if run.command == "coarse-tune":
         yield MERGED, "validation", run.settings["validation_decoding"], _best_validation(run) if finished else None
     for corpus, scores in run.metrics.items():
         yield corpus, scores["split"], scores.get("decoding", decoding), scores | {"caveats": caveats(corpus, scores)}
@@ -243,6 +245,8 @@ def _name(setups: list[Setup]) -> None:
     for setup in setups:
         short = PurePath(setup.origin).name
         setup.model = short if sum(PurePath(origin).name == short for origin in origins) == 1 else setup.origin
+        if any(other.stages != setup.stages for other in setups):
+            setup.training = " + ".join(_DONE.get(stage, stage) for stage in setup.stages) or "untuned"
         alike[setup.origin, setup.stages].append(setup)
     numbered = 0
     for (_, stages), group in alike.items():
