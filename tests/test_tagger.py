@@ -45,6 +45,16 @@ def test_raw_text_gives_the_entities_of_its_words(tagger):
     ]
 
 
+@pytest.mark.parametrize(("corpus", "hyphen"), [("conll2003", "-"), ("ontonotes5", " - ")])
+def test_hyphens_are_cut_as_in_the_training_corpus(tmp_path, corpus, hyphen):
+    corpora = [TrainingCorpus("wnut17", "coarse-tune", {}, "", ""), TrainingCorpus(corpus, "finetune", TYPES, "", "")]
+    tagger = Tagger.from_pretrained(save_tagging_model(tmp_path, corpora=corpora))
+    text = "Jean-Paul runs a London-based anti-Acme firm"
+    [from_text], [from_words] = tagger.tag([text]), tagger.tag_words([text.replace("-", hyphen).split()])
+    assert from_words
+    assert [entity[3:] for entity in from_text] == [entity[3:] for entity in from_words]
+
+
 def test_combining_accents_read_as_composed_ones(tagger):
     text = "Zoë met René and José at the café in Besançon."
     composed, combining = tagger.tag([text, unicodedata.normalize("NFD", text)])

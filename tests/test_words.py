@@ -40,7 +40,7 @@ def test_words_and_sentences(text, expected):
     assert split(text) == expected
 
 
-@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize(
     ("text", "expected"),
     [

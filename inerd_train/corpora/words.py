@@ -19,6 +19,7 @@ _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=Complex_Context}]"
 _MARK = r"[\p{M}\u00ad\u200c\u200d\u2060]"
 _LETTER = rf"[[\p{{L}}\p{{N}}_]--{_UNSPACED}]"
 _CLITIC = rf"(?i:n['\u2019]t|['\u2019](?:s|re|ve|ll|d|m))(?!{_LETTER})"
+_HYPHENS = r"\-\u2010\u2011"
 _WORD = regex.compile(
     rf"""
       (?:https?://|www\.)[!#-&*-;=?-~]{{0,{LONGEST_WORD}}}[A-Za-z0-9/]
@@ -26,7 +27,7 @@ _WORD = regex.compile(
     | (?:(?<!{_LETTER})[@\#])?{_LETTER}
       (?: (?!{_CLITIC})
           (?: {_LETTER} | {_MARK}
-            | [-\u2010\u2011'\u2019&@]{_LETTER}                             # Jean-Paul, O'Neill, AT&T
+            | [{_HYPHENS}'\u2019&@]{_LETTER}                                # Jean-Paul, O'Neill, AT&T
             | \.(?!\p{{Lu}}\p{{Ll}}){_LETTER}                               # U.S, 3.5, example.org
             | (?<=\d)[,:/]\d                                                # 1,000 12:30 1/2
           )
@@ -36,6 +37,7 @@ _WORD = regex.compile(
     """,
     regex.VERBOSE | regex.VERSION1,
 )
+_WORD_PART = regex.compile(_WORD.pattern.replace(_HYPHENS, ""), _WORD.flags)
 _INITIALS = regex.compile(r"(?:\p{L}{1,2}\.)+\p{L}")
 
 # Most line breaks only wrap a sentence. These end one.
@@ -54,10 +56,11 @@ _CLOSERS = regex.compile(r"""[\p{Pe}\p{Pf}"']*""")
 _LAST_SPACE = regex.compile(r"(?r)\s")
 
 
-def split_text(text: str, keep_whole: Sequence[Place] = ()) -> Iterator[list[Place]]:
+def split_text(text: str, keep_whole: Sequence[Place] = (), split_hyphens: bool = False) -> Iterator[list[Place]]:
     """Yield each sentence as its words' (start, end) offsets in characters.
 
     No sentence ends inside a `keep_whole` range, and words are cut at the edges of those ranges.
+    "London-based" is one word, or with `split_hyphens` three.
     """
     edges = sorted({edge for place in keep_whole for edge in place})
     waiting = sorted(keep_whole, reverse=True)
@@ -67,7 +70,7 @@ def split_text(text: str, keep_whole: Sequence[Place] = ()) -> Iterator[list[Pla
             kept_until = max(kept_until, waiting.pop()[1])
         if end < min(kept_until, len(text)):
             continue
-        if words := _words(text, start, end):
+        if words := _words(text, start, end, _WORD_PART if split_hyphens else _WORD):
             yield _cut(words, edges) if edges else words
         start = end
 
@@ -88,17 +91,18 @@ def passages(text: str) -> Iterator[Place]:
 
 
 def _sentence_ends(passage: str) -> list[int]:
-    ends = {len(passage), *(line.end() for line in _LAST_LINE.finditer(passage))}
+    lines = passage.replace("\r\n", " \n").replace("\r", "\n")
+    ends = {len(passage), *(line.end() for line in _LAST_LINE.finditer(lines))}
     for sentence in sentencex.get_sentence_boundaries("en", _HIDDEN.sub(" ", passage)):
         end = sentence["start_index"] + len(sentence["text"].rstrip())
         ends.add(_CLOSERS.match(passage, end).end())
     return sorted(ends)
 
 
-def _words(text: str, start: int, end: int) -> list[Place]:
+def _words(text: str, start: int, end: int, pattern: regex.Pattern) -> list[Place]:
     sentence = text[start:end]
     words: list[Place] = []
-    found = list(_WORD.finditer(sentence))
+    found = list(pattern.finditer(sentence))
     for word in found:
         first, last = start + word.start(), start + word.end()
         if word[0] == "." and words and words[-1][1] == first:

@@ -23,6 +23,8 @@ T = TypeVar("T")
 # Enough to keep the decoder full for nearly all of a call, and few enough that memory stays flat.
 WORDS_PER_CALL = 80_000
 LONGEST_GIVEN_WORD = 10_000
+# They write "London - based". Text is cut the way the model learned it.
+HYPHEN_SPLITTING_CORPORA = frozenset({"ontonotes5", "ncbi_disease"})
 
 
 class Entity(NamedTuple):
@@ -40,6 +42,9 @@ class Tagger:
 
     def __init__(self, recogniser: "Recogniser") -> None:
         self._recogniser = recogniser
+        card = recogniser.card
+        latest = [corpus.name for corpus in card.corpora if corpus.stage == card.stages[-1]]
+        self._split_hyphens = bool(latest) and HYPHEN_SPLITTING_CORPORA.issuperset(latest)
 
     @classmethod
     def from_pretrained(
@@ -77,7 +82,11 @@ class Tagger:
         texts = _texts(texts)
         wanted = self._wanted(types, threshold)
         entities: list[list[Entity]] = [[] for _ in texts]
-        sentences = ((number, places) for number, text in enumerate(texts) for places in split_text(text))
+        sentences = (
+            (number, places)
+            for number, text in enumerate(texts)
+            for places in split_text(text, (), self._split_hyphens)
+        )
         for batch in in_batches(sentences, lambda sentence: len(sentence[1]), WORDS_PER_CALL):
             words = [[texts[number][start:end] for start, end in places] for number, places in batch]
             found = self._find(words, wanted, threshold, _in_characters(progress, [places for _, places in batch]))

@@ -32,7 +32,7 @@ def _json_opening(document: Document) -> str:
     record = dict(document.columns)
     for own in ("text", "entities"):
         if own in record:
-            name = own
+            name = f"input_{own}"
             while name in record:
                 name = f"input_{name}"
             record[name] = record.pop(own)
