@@ -17,6 +17,15 @@ Count = Annotated[int | None, Parameter(validator=Number(gt=0))]
 Share = Annotated[float, Parameter(validator=Number(gte=0, lt=1))]
 Switch = Annotated[bool, Parameter(negative="")]
 
+# These say where and how fast a run goes. Every other setting, and any that is added, makes another experiment.
+LOGISTICS = frozenset(
+    {
+        *("data_dir", "base_model", "trust_remote_code", "recipe", "output_dir", "local_rank"),
+        *("wandb_project", "wandb_group", "wandb_errors", "save_steps", "save_minutes", "keep_checkpoints"),
+        *("deepspeed", "micro_batch_tokens", "activation_checkpointing"),
+    }
+)
+
 
 @Parameter(name="*")
 @dataclass(kw_only=True)
@@ -24,7 +33,8 @@ class DataSettings:
     dataset: Annotated[list[str], Parameter(consume_multiple=True, negative="", show_default=False)] = field(
         default_factory=list
     )
-    """Corpora: conll2003 conllpp ontonotes5 fewnerd wnut17 jnlpba ncbi_disease finer_ord, all, or a path."""
+    """Corpora: conll2003 conllpp ontonotes5 fewnerd wnut17 jnlpba ncbi_disease finer_ord, all, ontonotes5_small,
+    sample, a path, or hf:owner/name."""
     data_dir: Annotated[Path | None, Parameter(env_var="INERD_DATA_DIR")] = None
     """Folder of corpora on disk. What is missing there is downloaded."""
     type_names: Path | None = None

@@ -1,6 +1,7 @@
 """Running the product's commands in the test's own process, which saves seconds of imports each time."""
 
 import json
+import socket
 
 from inerd_train.cli import build_app
 
@@ -18,6 +19,12 @@ def arguments(command, *extra, **flags):
 
 def run(command, *extra, **flags):
     build_app()(arguments(command, *extra, **flags), exit_on_error=False)
+
+
+def unused_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
 
 
 def json_lines(path):

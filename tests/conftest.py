@@ -41,3 +41,10 @@ def trained_run(tmp_path_factory, tiny_model):
     folder = tmp_path_factory.mktemp("trained") / "run"
     run("finetune", dataset="sample", model=tiny_model, output_dir=folder, learning_rate=5e-3, precision="float32")
     return folder
+
+
+@pytest.fixture
+def free_port():
+    from commands import unused_port
+
+    return unused_port()

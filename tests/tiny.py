@@ -8,6 +8,8 @@ from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFa
 
 from inerd_train.corpora.opening import open_corpora
 from inerd_train.models.loading import wrap
+from inerd_train.models.record import ModelRecord
+from inerd_train.models.saving import collect_weights, save_model
 from inerd_train.sequences.vocabulary import Vocabulary
 
 FAMILIES = ("gpt2", "gpt_neox", "falcon", "llama", "qwen2")
@@ -77,3 +79,9 @@ def save_tiny_model(folder, family="llama", style="byte-level", **overrides):
     tiny_lm(family, len(tokenizer), **overrides).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder
+
+
+def plain_model(network, vocabulary, folder):
+    """The network as transformers alone loads it."""
+    save_model(network, collect_weights(network), vocabulary, ModelRecord("tiny", stages=["finetune"]), folder)
+    return AutoModelForCausalLM.from_pretrained(folder)

@@ -85,11 +85,12 @@ def packed_attention(
     value: Tensor,
     attention_mask: None,
     *,
-    layout: Layout,
+    position_ids: Any,
     dropout: float = 0.0,
     scaling: float | None = None,
     **_: Any,
 ) -> tuple[Tensor, None]:
+    layout: Layout = position_ids.packed_layout
     layout.layers.add(module)
     query, key, value = (states[0].transpose(0, 1) for states in (query, key, value))  # tokens, heads, width
     if layout.cache is not None:

@@ -46,12 +46,11 @@ class Network(nn.Module):
         """Float32 logits for each of the row's reads: over its choices, padded with -inf, or over all tokens."""
         device = self.marker_inputs.device
         layout = Layout(row, device, cache)
-        hidden = self.lm.base_model(
-            inputs_embeds=self._embed(row, device)[None],
-            position_ids=to_device(row.positions, device)[None],
-            use_cache=False,
-            layout=layout,
-        ).last_hidden_state[0]
+        # The layout rides on the positions, the one argument that every family hands down to its attention.
+        positions: Any = to_device(row.positions[None], device)
+        positions.packed_layout = layout
+        embedded = self._embed(row, device)[None]
+        hidden = self.lm.base_model(inputs_embeds=embedded, position_ids=positions, use_cache=False)[0][0]
         self.attending_layers = len(layout.layers)
         hidden = hidden.index_select(0, to_device(row.reads, device))
         marker_rows = self.marker_inputs if self.marker_outputs is None else self.marker_outputs

@@ -10,6 +10,6 @@ def gathered(weight: Tensor, modify: bool = False) -> AbstractContextManager[Any
     """Inside, `weight` is whole. All ranks must enter together."""
     if not hasattr(weight, "ds_id"):
         return nullcontext()
-    from deepspeed.zero import GatheredParameters
+    from deepspeed import zero
 
-    return GatheredParameters([weight], modifier_rank=0 if modify else None)
+    return zero.GatheredParameters([weight], modifier_rank=0 if modify else None)

@@ -46,7 +46,10 @@ class ModelSource:
 
     @cached_property
     def tokenizer_fingerprint(self) -> str:
-        digest = hashlib.sha256(version("transformers").encode())
+        # transformers rebuilds a tokenizer from its files in a way that depends on the model's family.
+        config = self.folder / "config.json"
+        family = re.findall(r'"model_type":\s*"(.*?)"', config.read_text()) if config.exists() else []
+        digest = hashlib.sha256(f"{version('transformers')} {family}".encode())
         for name in (*_TOKENIZER_FILES, "merges.txt", "tokenizer_config.json", "special_tokens_map.json"):
             if (self.folder / name).exists():
                 digest.update((self.folder / name).read_bytes())

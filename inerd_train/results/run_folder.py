@@ -13,7 +13,7 @@ from inerd_train.files import write_text
 from inerd_train.results.predictions import Prediction, write_predictions
 
 FORMAT_VERSION = 1
-_OWN_NAMES = ("history.jsonl", "metrics.json", "status.json", "model", "checkpoints", "predictions")
+_OWN_NAMES = ("history.jsonl", "metrics.json", "model", "checkpoints", "predictions")
 
 State = Literal["running", "stopped", "failed", "finished"]
 
@@ -64,7 +64,11 @@ class RunFolder:
         """Whether a run has yet to start here. Raises if it would overwrite files that are not a run's."""
         if (self.path / "config.yaml").exists():
             return False
-        if taken := [name for name in _OWN_NAMES if (self.path / name).exists()]:
+        taken = [name for name in _OWN_NAMES if (self.path / name).exists()]
+        # A job that failed before it could start leaves only its status.
+        if (status := self.path / "status.json").exists() and not status.read_bytes().startswith(b'{"state": '):
+            taken.append(status.name)
+        if taken:
             raise InerdError(f"{self.path} is not a run folder, yet holds {taken[0]}. Use another --output-dir.")
         return True
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
+from operator import ne
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -123,7 +124,7 @@ def _rows(
         counts["tokens"] += len(tokens.ids)
         if any(words.index(words[span.start]) < span.start for span in spans):
             gold = [Mention(span.start, span.end, 0) for span in spans]
-            counts["misplaced"] += len(set(gold) - set(grammar.read(tokens, grammar.answer(tokens, gold))))
+            counts["misplaced"] += sum(map(ne, gold, grammar.read(tokens, grammar.answer(tokens, gold))))
         yield (
             words,
             *tokens,

@@ -10,12 +10,8 @@ from typing import Any
 from inerd_train.errors import InerdError
 from inerd_train.flags import SETTINGS, from_flags, known_to, to_flags
 from inerd_train.recipes import STAGES, Recipe, find_recipe, load_recipe
+from inerd_train.settings import LOGISTICS
 from inerd_train.study.each_corpus import each_corpus
-from inerd_train.training.runs import INCIDENTAL
-
-# Settings that say how or where a run works, not what it finds. They may change between two submissions.
-# A run knows its model and data by their content. A plan has only their names.
-LOGISTICS = INCIDENTAL - {"model", "dataset", "type_names", "overlaps"}
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,8 @@ class Batches:
     def _shuffle(self, epoch: int) -> Indices:
         """An epoch's examples in order, each as (group, training set, index)."""
         random = np.random.default_rng([self._seed, epoch])
-        full, short = [], []
+        full: list[tuple[int, Indices]] = []
+        short: list[tuple[int, Indices]] = []
         for number, examples in enumerate(self._sets):
             order = random.permutation(len(examples))
             for start in range(0, len(order), self._group_size):

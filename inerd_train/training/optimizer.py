@@ -24,7 +24,7 @@ class UnshardedAdamW(torch.optim.Optimizer):
         super().__init__(groups, {"lr": 0.0})
         self.max_grad_norm = max_grad_norm
         self.steps = 0
-        self._global_grad_norm = 0.0  # The name under which the DeepSpeed engine looks for it.
+        self._global_grad_norm = torch.zeros(())  # The name under which the DeepSpeed engine looks for it.
         for group in self.param_groups:
             for parameter in group["params"]:
                 weight = parameter.detach().float()

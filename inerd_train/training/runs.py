@@ -20,19 +20,12 @@ from inerd_train.results.predictions import Prediction
 from inerd_train.results.run_folder import RunFolder, State
 from inerd_train.results.table import print_scores
 from inerd_train.results.tracking import Tracker
-from inerd_train.settings import RunSettings
+from inerd_train.settings import LOGISTICS, RunSettings
 from inerd_train.training.inputs import Inputs
 from inerd_train.training.stopping import Stopped
 
-# Settings that say where and how fast a run goes, or whose content the fingerprints cover. All others identify it.
-INCIDENTAL = frozenset(
-    {
-        *("dataset", "data_dir", "type_names", "overlaps", "model", "base_model", "trust_remote_code", "recipe"),
-        *("output_dir", "wandb_project", "wandb_group", "wandb_errors", "local_rank"),
-        *("save_steps", "save_minutes", "keep_checkpoints"),
-        *("deepspeed", "micro_batch_tokens", "activation_checkpointing"),
-    }
-)
+# The identity has fingerprints in place of these, so that files may move.
+FINGERPRINTED = {"dataset", "type_names", "overlaps", "model"}
 LIBRARIES = ("inerd-train", "torch", "transformers", "peft", "deepspeed", "datasets", "seqeval")
 
 
@@ -58,12 +51,12 @@ class Run:
             "command": command,
             "model": inputs.source.fingerprint(),
             "dataset": [f"{c.name} {_digest([self._data[c.name], c.types])[:12]}" for c in inputs.corpora],
-            **{name: value for name, value in asdict(settings).items() if name not in INCIDENTAL},
+            **{name: value for name, value in asdict(settings).items() if name not in LOGISTICS | FINGERPRINTED},
         }
         self.folder = RunFolder(settings.output_dir or Path("runs", self._default_name()))
         self._lock: FileLock | None = None
         self._tracker: Tracker | None = None
-        self._started = False
+        self._owns_status = False
         self.earlier: dict[str, Any] | None = None
         """The config of the run that this job resumes."""
 
@@ -83,6 +76,7 @@ class Run:
             if finished:
                 ranks.say(f"{self.folder.path} holds this run, finished.")
                 ranks.on_main(lambda: print_scores(self.folder.read_metrics()))
+            self._owns_status = ranks.is_main() and not finished
             yield not finished
         except Stopped as stop:
             self._end("stopped", str(stop))
@@ -138,10 +132,9 @@ class Run:
             "identity": self._identity,
             "wandb_id": self.earlier["wandb_id"] if self.earlier else secrets.token_hex(6),
         }
-        del config["settings"]["local_rank"]  # type: ignore[attr-defined]
+        del config["settings"]["local_rank"]
         self.folder.write_config(_plain(config))
         self.folder.write_status("running")
-        self._started = True
         ranks.say(f"Run folder: {self.folder.path}")
         self._tracker = Tracker(self.folder.path, config)
 
@@ -158,13 +151,13 @@ class Run:
     def finish(self) -> None:
         if ranks.is_main():
             self.folder.write_status("finished")
-            self._started = False
+            self._owns_status = False
             if self._tracker:
                 self._tracker.finish(failed=False)
             print_scores(self.folder.read_metrics())
 
     def _end(self, state: State, cause: str) -> None:
-        if self._started:
+        if self._owns_status:
             with suppress(OSError):  # The cause may be a full disk, and that is the error to show.
                 self.folder.write_status(state, cause)
         if self._tracker:

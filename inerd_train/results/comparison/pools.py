@@ -10,13 +10,8 @@ from typing import Any, NamedTuple
 from inerd_train.results.comparison.published import corpora_name
 from inerd_train.results.comparison.runs import Run, read_run
 from inerd_train.results.table import caveats
+from inerd_train.settings import LOGISTICS
 
-# Every other setting, including any that is added later, keeps runs apart.
-_NO_BEARING_ON_SCORES = {
-    *("output_dir", "data_dir", "recipe", "base_model", "trust_remote_code", "local_rank"),
-    *("wandb_project", "wandb_group", "wandb_errors", "save_steps", "save_minutes", "keep_checkpoints"),
-    *("deepspeed", "micro_batch_tokens", "activation_checkpointing"),
-}
 _HANDLED_APART = {"seed", "model", "dataset", "split", "decoding"}
 
 MERGED = "merged validation"
@@ -193,7 +188,7 @@ def _bearing(run: Run) -> dict[str, str]:
     return {
         name.replace("_", "-"): _spelled(value)
         for name, value in run.settings.items()
-        if name not in _NO_BEARING_ON_SCORES | _HANDLED_APART
+        if name not in LOGISTICS | _HANDLED_APART
     }
 
 

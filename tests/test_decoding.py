@@ -1,0 +1,122 @@
+from itertools import pairwise
+
+import pytest
+import torch
+from strategies import FORMATS, TYPES
+from tiny import FAMILIES, TOKENIZERS, plain_model, sample_sentences, tiny_network
+
+from inerd_train.decoding import engine
+from inerd_train.decoding.engine import Decoder
+from inerd_train.decoding.logits_processor import GrammarLogitsProcessor
+from inerd_train.sequences.format import Format, Mention
+from inerd_train.sequences.free_text import FreeWalk
+from inerd_train.sequences.grammar import Grammar
+
+SENTENCES = [sentence.words for sentence in sample_sentences()[:10]] + [["北京", "🙂", "<CT>", "</s>"], ["x"]]
+
+
+def decode(network, grammar, sentences=SENTENCES, **options):
+    return Decoder(network, grammar, **options).read([grammar.vocabulary.sentence(words) for words in sentences])
+
+
+def spans(readings):
+    return [[(m.start, m.end, TYPES[m.type]) for m in reading.mentions] for reading in readings]
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("style", TOKENIZERS)
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_decoder_returns_what_generate_returns(family, style, format, tmp_path, monkeypatch):
+    monkeypatch.setitem(engine.STEP_TOKENS, "cpu", 100)  # So that sentences enter while others are decoding.
+    network, vocabulary = tiny_network(family, style)
+    grammar = Grammar(vocabulary, format, TYPES)
+    processor = GrammarLogitsProcessor(grammar, SENTENCES)
+    generated = plain_model(network, vocabulary, tmp_path).generate(
+        **processor.inputs(), logits_processor=[processor], max_new_tokens=processor.max_new_tokens
+    )
+    expected = processor.spans(generated)
+    assert any(expected)
+    assert spans(decode(network, grammar)) == expected
+
+
+def test_a_score_is_the_product_of_the_constrained_probabilities(tmp_path):
+    network, vocabulary = tiny_network()
+    grammar = Grammar(vocabulary, Format(), TYPES)
+    processor = GrammarLogitsProcessor(grammar, SENTENCES[:1])
+    output = plain_model(network, vocabulary, tmp_path).generate(
+        **processor.inputs(),
+        logits_processor=[processor],
+        max_new_tokens=200,
+        output_scores=True,
+        return_dict_in_generate=True,
+    )
+    chances = torch.cat(output.scores).softmax(1).max(1)
+    first_entity = chances.indices.tolist().index(vocabulary.markers.entity) + 1
+    score = decode(network, grammar, SENTENCES[:1])[0].mentions[0].score
+    assert score == pytest.approx(float(chances.values[:first_entity].prod()), rel=1e-3)
+
+
+@pytest.mark.parametrize("options", [{"num_beams": 3, "num_return_sequences": 2}, {"do_sample": True, "top_k": 0}])
+def test_the_processor_holds_under_beams_and_sampling(options, tmp_path):
+    network, vocabulary = tiny_network()
+    grammar = Grammar(vocabulary, Format(), TYPES)
+    processor = GrammarLogitsProcessor(grammar, SENTENCES[:3])
+    inputs = processor.inputs()
+    generated = plain_model(network, vocabulary, tmp_path).generate(
+        **inputs, logits_processor=[processor], max_new_tokens=processor.max_new_tokens, **options
+    )
+    answers = generated[:, inputs["input_ids"].shape[1] :].tolist()
+    for row, (answer, found) in enumerate(zip(answers, processor.spans(generated), strict=True)):
+        sentence = vocabulary.sentence(SENTENCES[row // options.get("num_return_sequences", 1)])
+        written = grammar.answer(sentence, [Mention(s.start, s.end, TYPES.index(s.type)) for s in found])
+        assert answer[: len(written)] == written
+
+
+def test_free_decoding_writes_what_plain_generate_writes(tmp_path):
+    network, vocabulary = tiny_network("qwen2")
+    grammar = Grammar(vocabulary, Format(loss="full"), TYPES)
+    lm = plain_model(network, vocabulary, tmp_path)
+    for words, reading in zip(SENTENCES[-3:], decode(network, grammar, SENTENCES[-3:], free=True), strict=True):
+        processor = GrammarLogitsProcessor(grammar, [words])
+        inputs, walk = processor.inputs(), FreeWalk(grammar, vocabulary.sentence(words), room=400)
+        for token in lm.generate(**inputs, max_new_tokens=processor.max_new_tokens)[0, inputs["input_ids"].shape[1] :]:
+            walk.advance(int(token))
+        assert reading.inventions == walk.inventions != []
+
+
+def test_a_decoder_runs_its_type_list_once_and_survives_an_interruption():
+    network, vocabulary = tiny_network()
+    grammar = Grammar(vocabulary, Format(), TYPES)
+    fed = []
+
+    def counting(row, cache):
+        fed.extend(row.ids.tolist())
+        return network(row, cache)
+
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    decoder, sentences = Decoder(network, grammar, forward=counting), [vocabulary.sentence(w) for w in SENTENCES]
+    first = spans(decoder.read(sentences))
+    assert spans(decoder.read(sentences)) == first
+    assert fed.count(vocabulary.start) == 1
+    with pytest.raises(KeyboardInterrupt):
+        decoder.read(sentences, interrupt)
+    assert spans(decoder.read(sentences)) == first
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_every_word_of_an_overlong_sentence_can_be_tagged(format):
+    """A model that tags each word overflows the context within a window, and must still reach the last word."""
+    network, vocabulary = tiny_network("gpt2", max_position_embeddings=64)
+    grammar = Grammar(vocabulary, format, ["person"])
+
+    def tag_everything(row, cache):
+        logits = network(row, cache)  # GPT-2 raises on a position beyond its context.
+        closes = torch.from_numpy((row.choices.picks >= 1) & (row.choices.picks <= 3))
+        return torch.where(logits.isinf(), logits, 1000.0 * closes - torch.arange(logits.shape[1]))
+
+    words = [f"w{number}" for number in range(120)] + ["z" * 3000, "end"]
+    mentions = decode(network, grammar, [words, []], forward=tag_everything)[0].mentions
+    assert all(first.end == second.start for first, second in pairwise(mentions))
+    assert (mentions[0].start, mentions[-1].end) == (0, len(words))

@@ -1,0 +1,121 @@
+from functools import cache
+from itertools import pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from strategies import FORMATS, TYPES, formats, type_lists, words
+from tiny import TOKENIZERS, tiny_tokenizer
+from tokenizers import Tokenizer, models, pre_tokenizers
+from transformers import PreTrainedTokenizerFast
+
+from inerd_train.errors import InerdError
+from inerd_train.sequences.format import Format, Mention
+from inerd_train.sequences.free_text import FreeWalk
+from inerd_train.sequences.grammar import Grammar, Walk
+from inerd_train.sequences.vocabulary import Vocabulary
+
+
+@cache
+def vocabulary(style="byte-level"):
+    return Vocabulary(tiny_tokenizer(style))
+
+
+def write_and_read(text, gold, format, style):
+    grammar = Grammar(vocabulary(style), format, TYPES)
+    sentence = grammar.vocabulary.sentence(text.split())
+    walk = Walk(grammar, sentence)
+    for token in grammar.answer(sentence, gold):
+        assert token in walk.allowed
+        walk.advance(token)
+    assert walk.allowed == []
+    return walk.mentions
+
+
+@given(words, type_lists, formats, st.sampled_from(TOKENIZERS), st.randoms(use_true_random=False), st.booleans())
+def test_any_choices_end_and_give_ordered_whole_words_of_listed_types(words, types, format, style, random, stubborn):
+    grammar = Grammar(vocabulary(style), format, types)
+    sentence = grammar.vocabulary.sentence(words)
+    walk, answer, end = Walk(grammar, sentence), [], grammar.vocabulary.end
+    while walk.allowed:
+        assert len(set(walk.allowed)) == len(walk.allowed)
+        # A stubborn model never ends while it has a choice.
+        answer.append(random.choice([token for token in walk.allowed if not stubborn or token != end] or [end]))
+        walk.advance(answer[-1])
+        assert len(answer) <= len(sentence.ids) + len(words) * grammar.entity_overhead + 1
+    assert answer == grammar.answer(sentence, walk.mentions)
+    assert all(0 <= m.start < m.end <= len(words) and 0 <= m.type < len(types) for m in walk.mentions)
+    assert all(first.end <= second.start for first, second in pairwise(walk.mentions))
+
+
+@pytest.mark.parametrize("style", TOKENIZERS)
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize(
+    ("text", "gold"),
+    [
+        ("a b c d e f g h", [Mention(index, index + 1, index) for index in range(len(TYPES))]),
+        ("Paris Hilton visits Paris", [Mention(0, 2, 5), Mention(3, 4, 0)]),
+        ("New Jersey and New York", [Mention(3, 5, 0)]),
+        ("Parisian Par", [Mention(1, 2, 0)]),
+        ("see 北京 🙂 café <CT> </s>", [Mention(1, 2, 0), Mention(2, 4, 1), Mention(4, 6, 6)]),
+        ("nothing here", []),
+    ],
+)
+def test_gold_reads_back(text, gold, format, style):
+    assert write_and_read(text, gold, format, style) == gold
+
+
+@pytest.mark.parametrize("style", TOKENIZERS)
+def test_the_sequence_is_the_documented_one(style):
+    def shown(format):
+        grammar = Grammar(vocabulary(style), format, ["person", "place"])
+        sentence = grammar.vocabulary.sentence(["Ada", "left"])
+        ids = grammar.prefix + grammar.prompt(sentence) + grammar.answer(sentence, [Mention(0, 1, 0)])
+        return grammar.vocabulary.text(ids).replace("<0x0A>", "\n")
+
+    assert shown(Format()) == "<s> person<ES> place<ES>\n Ada left<CT> Ada<TCS> person<ES></s>"
+    assert shown(Format("type-first", False)) == "<s> Ada left<CT> person<TCS> Ada<ES></s>"
+
+
+@given(words, st.sampled_from(TOKENIZERS))
+def test_text_never_becomes_a_marker(words, style):
+    known = vocabulary(style)
+    assert all(known.word(word) for word in words)
+    assert not {*known.markers, known.start, known.end} & set(known.sentence(words).ids)
+
+
+def test_a_unigram_tokenizer_does_not_find_its_end_token_in_text():
+    pieces = ["<unk>", "</s>", "▁", "<", "/", "s", ">", "a", "b", "?", ":", ";", "\n"]
+    backend = Tokenizer(models.Unigram([(piece, -1.0) for piece in pieces], unk_id=0))
+    backend.pre_tokenizer = pre_tokenizers.Metaspace()
+    known = Vocabulary(PreTrainedTokenizerFast(tokenizer_object=backend, eos_token="</s>"))
+    assert known.end not in known.word("</s>")
+    assert known.word("\ud83d")
+
+
+@pytest.mark.parametrize(
+    ("types", "message"),
+    [([], "between 1 and"), (["a b", "a  b"], "read the same"), ([" "], "empty name"), (["a"] * 1001, "not 1001")],
+)
+def test_unusable_type_lists_are_refused(types, message):
+    with pytest.raises(InerdError, match=message):
+        Grammar(vocabulary(), Format(), types)
+
+
+def test_free_text_keeps_what_is_real_and_reports_the_rest():
+    known = vocabulary()
+    grammar = Grammar(known, Format(), ["person", "place"])
+    _, colon, semicolon = known.markers
+
+    def entry(mention, name):
+        return [*known.sentence(mention.split()).ids, colon, *known.word(name), semicolon]
+
+    walk = FreeWalk(grammar, known.sentence(["Ada", "left", "Paris", "for", "good", "in", "the", "end", ",", "so", "they", "say"]), room=500)
+    answer = entry("Paris", "place") + entry("Ada", "person")  # Out of order, but both are there.
+    answer += entry("Ada", "person") + entry("Rome", "place") + entry("left", "verb") + list(known.word("for"))
+    for token in [*answer, known.end]:
+        assert walk.allowed is None
+        walk.advance(token)
+    assert walk.allowed == []
+    assert walk.mentions == [Mention(2, 3, 1), Mention(0, 1, 0)]
+    assert walk.inventions == [("Ada", 0), ("Rome", 1), ("left<TCS> verb", None), ("for", None)]
