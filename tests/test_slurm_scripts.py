@@ -3,10 +3,8 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
-from importlib.resources import files
 from pathlib import Path
 
 import psutil
@@ -17,7 +15,7 @@ from tiny import save_tiny_model
 from inerd_train import Tagger
 from inerd_train.errors import InerdError
 from inerd_train.flags import from_flags
-from inerd_train.shipped import shipped
+from inerd_train.shipped import copy_out, shipped
 from inerd_train.study.task import HEADER_ARRAY, narrowed
 
 SCRIPTS = shipped("slurm")
@@ -106,7 +104,8 @@ def test_scripts_start_a_task_for_each_gpu_and_pass_their_arguments_on(cluster):
 
 
 def test_the_last_task_of_an_array_requeues_only_itself(cluster):
-    calls = recorded(cluster, "--array=0-1", SCRIPTS / "finetune.sh", "--stop")
+    copy_out(cluster.folder / "after init")
+    calls = recorded(cluster, "--array=0-1", "after init/slurm/finetune.sh", "--stop")
     assert sorted(tuple(name.split("-")[2:4]) for name in calls) == [("0", "0"), ("1", "0"), ("1", "1")]
 
 
@@ -144,10 +143,12 @@ def test_an_array_task_takes_its_own_corpus_and_folder(monkeypatch):
 def test_from_coarse_tuning_through_two_requeues_to_predictions(cluster):
     folder = cluster.folder
     model = save_tiny_model(folder / "tiny")
-    shutil.copytree(files("inerd_train.corpora") / "sample", folder / "my data")
+    (folder / "my data").mkdir()
+    for split in ("train", "validation", "test"):
+        (folder / f"my data/{split}.conll").write_text(f"Ada B-PER\nwrote O\n{split} O\n\n" * 4)
     small = ["--max-eval-sentences=4", "--max-train-sentences=16", "--batch-size=4"]
 
-    training = ["--model", model, "--dataset=sample", "--output-dir=coarse", "--epochs=40", "--eval-steps=160", *small]
+    training = ["--model", model, "--dataset=sample", "--output-dir=coarse", "--epochs=25", "--eval-steps=100", *small]
     coarse = cluster.sbatch(*TWO_RANKS, SCRIPTS / "coarse_tune.sh", *training)
     after = (f"--dependency=afterok:{coarse}", "--kill-on-invalid-dep=yes")
     tuning = ["--model=coarse", "--dataset", "sample", "my data", "--output-dir=fine", "--epochs=1", *small]
@@ -161,19 +162,21 @@ def test_from_coarse_tuning_through_two_requeues_to_predictions(cluster):
     log = (folder / f"slurm-coarse-tune-{coarse}.out").read_text()
     assert re.findall(r"start (\d): 2 task", log) == ["1", "2", "3"], log
     lines = map(json.loads, history.read_text().splitlines())
-    assert [line["step"] for line in lines if "loss" in line] == list(range(1, 161))
+    assert [line["step"] for line in lines if "loss" in line] == list(range(1, 101))
     assert sorted(path.parent.name for path in folder.glob("fine/*/metrics.json")) == ["my-data", "sample"]
     assert not list(folder.glob(".requeue*"))
 
     cluster.sbatch(SCRIPTS / "evaluate.sh", "--model=coarse", "--dataset=sample", "--output-dir=scores")
     texts = [f"Ada Lovelace met {count} people in Paris." for count in range(6)]
     (folder / "texts.jsonl").write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
-    cluster.sbatch(*TWO_RANKS, SCRIPTS / "predict.sh", "--model=fine/sample", "texts.jsonl", "--output=found.jsonl")
+    tagging = ["--model=fine/sample", "--precision=float32", "texts.jsonl", "--output=found.jsonl"]
+    cluster.sbatch(*TWO_RANKS, SCRIPTS / "predict.sh", *tagging)
     assert set(cluster.finish().values()) == {"COMPLETED"}, cluster.logs()
 
     assert json.loads((folder / "scores/metrics.json").read_text()).keys() == {"sample"}
     found = [json.loads(line)["entities"] for line in (folder / "found.jsonl").read_text().splitlines()]
-    alone = Tagger.from_pretrained(folder / "fine/sample").tag(texts)
+    alone = Tagger.from_pretrained(folder / "fine/sample", precision="float32").tag(texts)
+    assert any(alone)
     assert [[(e["start"], e["end"], e["type"]) for e in entities] for entities in found] == [
         [(e.start, e.end, e.type) for e in entities] for entities in alone
     ]
