@@ -12,6 +12,7 @@ import cyclopts
 from inerd_train import Entity, Tagger
 from inerd_train.corpora.opening import open_corpora
 from inerd_train.corpora.sentence import Sentence, Span
+from inerd_train.corpora.words import split_text
 
 NO_SPACE_BEFORE = re.compile(r"[.,;:!?%)\]]+|n't|'(s|re|ve|ll|d|m)?", re.IGNORECASE)
 SENTENCES_PER_DOCUMENT = 20
@@ -73,6 +74,10 @@ def main(
         found = tag([given for given, _ in examples])
         seconds = time.process_time() - began
         print(f"| {name} | {f1([spans for _, spans in examples], found):.2f} | {seconds:.1f} |", flush=True)
+
+    began = time.process_time()
+    count = sum(1 for text, _ in documents for _ in split_text(text))
+    print(f"\nSplitting alone: {count / (time.process_time() - began):,.0f} sentences a CPU second.")
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ def split(text, keep_whole=()):
         ("Acme Inc. is in the U.S. It sells.", "Acme Inc. is in the U.S. | It sells ."),
         ('He said: "Go to Paris. Stay there." She went.', 'He said : " Go to Paris . | Stay there . " | She went .'),
         ("we saw paris. then rome.", "we saw paris . | then rome ."),
+        ("_Paris_, **Rome**, Oslo\u00b9 and ada_l", "_ Paris _ , * * Rome * * , Oslo \u00b9 and ada_l"),
         ("We saw Paris.Then Rome", "We saw Paris . | Then Rome"),
         ("AT&T paid $1,000.50 at 12:30", "AT&T paid $ 1,000.50 at 12:30"),
         ("Paris/Rome--or Oslo\u2014Bergen", "Paris / Rome -- or Oslo \u2014 Bergen"),

@@ -17,7 +17,7 @@ LONGEST_WORD = 200
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=Complex_Context}]"
 _MARK = r"[\p{M}\u00ad\u200c\u200d\u2060]"
-_LETTER = rf"[[\p{{L}}\p{{N}}_]--{_UNSPACED}]"
+_LETTER = rf"[[\p{{L}}\p{{Nd}}]--{_UNSPACED}]"
 _CLITIC = rf"(?i:n['\u2019]t|['\u2019](?:s|re|ve|ll|d|m))(?!{_LETTER})"
 _HYPHENS = r"\-\u2010\u2011"
 _WORD = regex.compile(
@@ -27,7 +27,7 @@ _WORD = regex.compile(
     | (?:(?<!{_LETTER})[@\#])?{_LETTER}
       (?: (?!{_CLITIC})
           (?: {_LETTER} | {_MARK}
-            | [{_HYPHENS}'\u2019&@]{_LETTER}                                # Jean-Paul, O'Neill, AT&T
+            | [{_HYPHENS}'\u2019&@_]{_LETTER}                               # Jean-Paul, O'Neill, AT&T
             | \.(?!\p{{Lu}}\p{{Ll}}){_LETTER}                               # U.S, 3.5, example.org
             | (?<=\d)[,:/]\d                                                # 1,000 12:30 1/2
           )

@@ -1,5 +1,6 @@
 """Find entities in raw text or in words."""
 
+import os
 import unicodedata
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -58,6 +59,9 @@ class Tagger:
     ) -> "Tagger":
         """Load a run folder, a model folder or a Hub id."""
         fetch_trained_model(model, base_model)  # A wrong name fails before torch is imported.
+        # In bf16 on a CPU, two caches keep a kernel for every batch shape, and would grow by some 500 MB.
+        for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+            os.environ.setdefault(cache, "64")
         from inerd_train.decoding.recogniser import Recogniser
 
         return cls(
