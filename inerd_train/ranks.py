@@ -62,19 +62,14 @@ def join() -> None:
     import torch
     import torch.distributed as dist
 
+    # DeepSpeed picks its device by this, and knows nothing of Slurm.
+    os.environ["LOCAL_RANK"] = str(device().index if device().type == "cuda" else local_rank())
     if dist.is_initialized():
         return
     backend = "gloo"
     if device().type == "cuda":
         torch.cuda.set_device(device())
         backend = "cpu:gloo,cuda:nccl"
-    # DeepSpeed reads these, and knows nothing of Slurm.
-    place = {
-        "RANK": rank(),
-        "WORLD_SIZE": world_size(),
-        "LOCAL_RANK": device().index if torch.cuda.is_available() else local_rank(),
-    }
-    os.environ.update({name: str(number) for name, number in place.items()})
     if "OMP_NUM_THREADS" not in os.environ:  # The deepspeed launcher would let each rank take every core.
         torch.set_num_threads(max(1, torch.get_num_threads() // int(os.environ.get("LOCAL_SIZE", 1))))
     if world_size() == 1:

@@ -22,7 +22,7 @@ LOGISTICS = frozenset(
     {
         *("data_dir", "base_model", "trust_remote_code", "recipe", "output_dir", "local_rank"),
         *("wandb_project", "wandb_group", "wandb_errors", "save_steps", "save_minutes", "keep_checkpoints"),
-        *("deepspeed", "micro_batch_tokens", "activation_checkpointing"),
+        *("deepspeed", "micro_batch_tokens", "activation_checkpointing", "compile"),
     }
 )
 
@@ -130,3 +130,5 @@ class TrainSettings(RunSettings):
     """Tokens per forward pass on a rank. Default: from the free memory."""
     activation_checkpointing: bool | None = None
     """Recompute activations to save memory. Default: only if needed."""
+    compile: Switch = False
+    """Fuse the feed-forward and norm layers with torch.compile."""

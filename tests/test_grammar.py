@@ -110,7 +110,7 @@ def test_free_text_keeps_what_is_real_and_reports_the_rest():
     def entry(mention, name):
         return [*known.sentence(mention.split()).ids, colon, *known.word(name), semicolon]
 
-    walk = FreeWalk(grammar, known.sentence(["Ada", "left", "Paris", "for", "good", "in", "the", "end", ",", "so", "they", "say"]), room=500)
+    walk = FreeWalk(grammar, known.sentence(["Ada", "left", "Paris", "for", *["good"] * 8]), room=500)
     answer = entry("Paris", "place") + entry("Ada", "person")  # Out of order, but both are there.
     answer += entry("Ada", "person") + entry("Rome", "place") + entry("left", "verb") + list(known.word("for"))
     for token in [*answer, known.end]:

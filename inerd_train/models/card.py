@@ -40,8 +40,8 @@ def write_card(folder: Path, record: ModelRecord, scores: str = "") -> None:
         else "It was trained with the whole-vocabulary loss, so it also runs without the grammar, less accurately."
     )
     corpora = "\n".join(
-        f"| {_plain(corpus.name)} | {corpus.stage} | {_plain(corpus.credit)} | {_plain(corpus.licence or 'not stated')} |"
-        for corpus in record.corpora
+        f"| {_plain(each.name)} | {each.stage} | {_plain(each.credit)} | {_plain(each.licence or 'not stated')} |"
+        for each in record.corpora
     )
     types = ", ".join(_plain(name if label == name else f"{label} ({name})") for label, name in record.types.items())
     card = f"""---

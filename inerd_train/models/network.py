@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear, pad
 
 from inerd_train.models.attention import PACKED_ATTENTION, KeyValueSlots, Layout, to_device
+from inerd_train.models.fusion import fuse_layers
 from inerd_train.sequences.format import Markers
 from inerd_train.sequences.packing import Choices, Row
 from inerd_train.settings import Precision
@@ -30,6 +31,7 @@ class Network(nn.Module):
         """`outputs` is None where the head is tied to the embeddings."""
         super().__init__()
         lm.config._attn_implementation = PACKED_ATTENTION
+        fuse_layers(lm)
         self.lm = lm
         self.markers = markers
         self.context = context_length(lm.config)

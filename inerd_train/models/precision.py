@@ -9,10 +9,12 @@ from inerd_train.settings import Precision
 DTYPES: dict[Precision, torch.dtype] = {"bf16": torch.bfloat16, "float32": torch.float32}
 
 
-def default_precision(device: torch.device, config: Any) -> Precision:
-    """bf16 only where the hardware has instructions for it. Emulated, it is many times slower than float32."""
+def has_bf16(device: torch.device) -> bool:
+    """Emulated, bf16 is many times slower than float32."""
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    return "bf16" if native else "float32"
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def default_precision(device: torch.device, config: Any) -> Precision:
+    return "bf16" if has_bf16(device) else "float32"

@@ -147,7 +147,8 @@ def _download(name: str, revision: str | None) -> Path:
         folder = Path(snapshot_download(name, revision=revision, allow_patterns=wanted))
     except GatedRepoError as error:
         raise InerdError(
-            f"{name} is gated. Ask for access at https://huggingface.co/{name}, then run `hf auth login` or set HF_TOKEN."
+            f"{name} is gated. Ask for access at https://huggingface.co/{name}, "
+            "then run `hf auth login` or set HF_TOKEN."
         ) from error
     except RepositoryNotFoundError as error:
         raise InerdError(f"{name} is neither a folder nor a model on the Hub that you can read.") from error

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from inerd_train import ranks
+from inerd_train.models.fusion import compile_layers
 from inerd_train.models.loading import load_base
 from inerd_train.models.lora import add_adapter, load_adapter, merge_adapter
 from inerd_train.models.packing_check import check_packing
@@ -59,6 +60,8 @@ def start_engine(settings: TrainSettings, inputs: Inputs, parameters: int) -> tu
         add_adapter(network, settings.lora_rank, settings.lora_alpha, settings.lora_dropout)
     if settings.activation_checkpointing:
         network.lm.gradient_checkpointing_enable({"use_reentrant": zero_stage(config) == 3})
+    if settings.compile:
+        compile_layers(network.lm)
     rate = settings.learning_rate or default_learning_rate(network, parameters, bool(settings.lora))
 
     engine = Engine(network, config, settings.weight_decay, settings.max_grad_norm, settings.loss == "full")

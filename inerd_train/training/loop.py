@@ -78,7 +78,8 @@ class Loop:
                 if save:
                     self.checkpoints.save(self.engine, position)
                     last_save = time.monotonic()
-                stopping.stop_if_requested()
+                if position.step >= remaining.start:  # A job that was warned while it loaded still gains a step.
+                    stopping.stop_if_requested()
                 began = time.perf_counter()
                 bar.set_postfix(loss=f"{self._step(next(ahead), began):.3f}", refresh=False)
                 bar.update()

@@ -79,8 +79,8 @@ class Plan:
     def describe(self, hardware: Hardware) -> str:
         total = RUNTIME_BYTES + self.state_bytes + self.activation_bytes
         return (
-            f"{total / GIB:.1f} of {hardware.device_bytes / GIB:.1f} GiB a rank ({self.state_bytes / GIB:.1f} for weights "
-            f"and optimizer, {self.activation_bytes / GIB:.1f} for activations)"
+            f"{total / GIB:.1f} of {hardware.device_bytes / GIB:.1f} GiB a rank ("
+            f"{self.state_bytes / GIB:.1f} for weights and optimizer, {self.activation_bytes / GIB:.1f} for activations)"
             + (
                 f" and {self.host_bytes / GIB:.1f} of {hardware.host_bytes / GIB:.1f} GiB of RAM"
                 * bool(self.host_bytes)
