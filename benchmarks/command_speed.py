@@ -41,17 +41,23 @@ def report(run: Path, data_dir: Path | None, precision: Precision) -> None:
             table_row(f"`inerd {' '.join(arguments)}`", launched(arguments, folder))
         for state in ("cold", "cached"):
             table_row(f"`inerd prepare`, all eight, {state}", launched(["prepare", f"--model={run}", *data], folder))
-        lines = "".join("".join(f"{word} O\n" for word in each.words) + "Ada B-PER\n\n" for each in conll.splits["train"].read())
+        lines = "".join(
+            "".join(f"{word} O\n" for word in each.words) + "Ada B-PER\n\n" for each in conll.splits["train"].read()
+        )
         for copies in (2, 20):
             own = folder / f"copies-{copies}"
             own.mkdir()
             (own / "test.conll").write_text(lines * copies)
             result = launched(["prepare", f"--model={run}", f"--dataset={own}"], folder)
             table_row(f"`inerd prepare`, CoNLL-2003's training words {copies} times", result)
-        _tagging(run, list(conll.types.values()), folder, [f"--model={run}", f"--precision={precision}"], data, precision)
+        _tagging(
+            run, list(conll.types.values()), folder, [f"--model={run}", f"--precision={precision}"], data, precision
+        )
 
 
-def _tagging(run: Path, types: list[str], folder: Path, model: list[str], data: list[str], precision: Precision) -> None:
+def _tagging(
+    run: Path, types: list[str], folder: Path, model: list[str], data: list[str], precision: Precision
+) -> None:
     """In this process, so without the imports, but each with loading the model and writing its results."""
     os.environ["WANDB_MODE"] = "disabled"
     evaluate = ["evaluate", *model, *data, "--dataset=conll2003"]
@@ -60,7 +66,13 @@ def _tagging(run: Path, types: list[str], folder: Path, model: list[str], data: 
     lines = (folder / "run/predictions/conll2003.jsonl").read_text().splitlines()
     texts = [" ".join(json.loads(line)["tokens"]) for line in lines]
     (folder / "texts.jsonl").write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
-    predict = ["predict", *model, f"--output={folder / 'out.jsonl'}", f"--types={','.join(types)}", str(folder / "texts.jsonl")]
+    predict = [
+        "predict",
+        *model,
+        f"--output={folder / 'out.jsonl'}",
+        f"--types={','.join(types)}",
+        str(folder / "texts.jsonl"),
+    ]
     timings = {
         "`inerd evaluate`": base,
         "`Tagger.tag`": seconds(lambda: Tagger.from_pretrained(run, precision=precision).tag(texts, types=types)),

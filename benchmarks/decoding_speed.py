@@ -15,6 +15,7 @@ from inerd_train import ranks
 from inerd_train.corpora.corpus import Corpus
 from inerd_train.decoding.engine import STEP_TOKENS, Decoder
 from inerd_train.decoding.logits_processor import GrammarLogitsProcessor
+from inerd_train.models.fusion import pack_weights
 from inerd_train.models.loading import wrap
 from inerd_train.models.network import Network
 from inerd_train.models.precision import DTYPES
@@ -142,6 +143,7 @@ def compare(
     """Ours runs before each of the peer's settings: (batch size, prefix cache). Returns the share of equal answers."""
     lm = subject.build(DTYPES[precision]).eval()
     network = wrap(subject.build(DTYPES[precision]), subject.vocabulary, has_markers=True).eval()
+    pack_weights(network.lm)
     decode_ours(network, replace(tests[0], words=tests[0].words[:2], gold=tests[0].gold and tests[0].gold[:2]), False)
     ours, peers, floors = [], [], []
     for batch_size, prefix_cache in peer_settings:
@@ -153,7 +155,9 @@ def compare(
         peer: Found = []
         try:
             with peak_memory() as peak:
-                elapsed = sum(seconds(partial(_collect, peer, decode_peer, lm, t, batch_size, prefix_cache)) for t in tests)
+                elapsed = sum(
+                    seconds(partial(_collect, peer, decode_peer, lm, t, batch_size, prefix_cache)) for t in tests
+                )
         except torch.OutOfMemoryError:
             continue
         equal = sum(a == b for a, b in zip(own, peer, strict=True)) / len(own)

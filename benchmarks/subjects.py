@@ -15,6 +15,7 @@ from inerd_train.models.source import fetch_model
 from inerd_train.models.tokenizer import load_vocabulary
 from inerd_train.sequences.cache import PreparedSplit, prepare_split
 from inerd_train.sequences.vocabulary import Vocabulary
+from inerd_train.training.assembly import remove_dropout
 
 # hidden, intermediate, layers, heads
 SHAPES = {"tiny": (64, 128, 2, 4), "7b": (4096, 11008, 32, 32), "13b": (5120, 13824, 40, 40)}
@@ -40,6 +41,7 @@ def real_model(name: str | Path) -> Subject:
         lm = AutoModelForCausalLM.from_pretrained(source.folder, dtype=dtype).to(ranks.device())
         if lm.config.vocab_size < len(vocabulary.tokenizer):
             lm.resize_token_embeddings(len(vocabulary.tokenizer), mean_resizing=False)
+        remove_dropout(lm)  # For both sides.
         return lm
 
     return Subject(Path(source.record.origin).name, vocabulary, source.tokenizer_fingerprint, build)
@@ -50,7 +52,10 @@ def trained_tokenizer(corpora: Sequence[Corpus]) -> Vocabulary:
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
     trainer = trainers.BpeTrainer(
-        vocab_size=31990, special_tokens=["</s>"], initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), show_progress=False
+        vocab_size=31990,
+        special_tokens=["</s>"],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
     )
     text = (" ".join(sentence.words) for corpus in corpora for sentence in corpus.splits["train"].read())
     tokenizer.train_from_iterator(text, trainer)

@@ -187,7 +187,10 @@ def compare(job: Job, work: str, peer_settings: Sequence[tuple[bool, int]]) -> f
         except torch.OutOfMemoryError:
             continue
         peers.append((elapsed, peak.gib, f"{'padding-free' if padding_free else 'padded'}, {micro_batch} a pass"))
-    (own_seconds, own_gib), (peer_seconds, peer_gib, setting) = min(ours), min(peers, default=(torch.nan, 0, "none fits"))
+    (own_seconds, own_gib), (peer_seconds, peer_gib, setting) = (
+        min(ours),
+        min(peers, default=(torch.nan, 0, "none fits")),
+    )
     sentences, share = job.steps * job.batch_size, result.flops / own_seconds / matrix_rate(DTYPES[job.precision])
     table_row(
         *(job.subject.name, work, job.precision, sentences / own_seconds, sentences / peer_seconds),

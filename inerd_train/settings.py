@@ -42,7 +42,8 @@ class DataSettings:
     overlaps: Literal["error", "longest"] = "error"
     """What to do about overlapping spans in your data."""
     model: str | None = None
-    """A Hub id, a model folder or a run folder. Default: SmolLM2-135M on a CPU, Qwen2.5-7B on a large GPU."""
+    """A Hub id, a model folder or a run folder. Default: SmolLM2-135M on a CPU, Qwen2.5-7B on a large GPU;
+    for evaluate, the newest run under runs/."""
     base_model: str | None = None
     """Where an adapter's base model is now."""
     trust_remote_code: Switch = False
@@ -102,6 +103,8 @@ class TrainSettings(RunSettings):
     """AdamW's decay, on matrices only."""
     max_grad_norm: Annotated[float, Parameter(validator=Number(gte=0))] = 1.0
     """Clip the gradient to this norm; 0 turns clipping off."""
+    dropout: bool = False
+    """Keep the pretrained model's own dropout. GPT-2 has some, and learns more slowly with it."""
     lora: bool | None = None
     """Train a LoRA adapter. Default: on above 3B parameters, and from an adapter."""
     lora_rank: Count = None
@@ -131,4 +134,4 @@ class TrainSettings(RunSettings):
     activation_checkpointing: bool | None = None
     """Recompute activations to save memory. Default: only if needed."""
     compile: Switch = False
-    """Fuse the feed-forward and norm layers with torch.compile."""
+    """Fuse the feed-forward layers with torch.compile."""

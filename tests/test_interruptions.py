@@ -22,6 +22,7 @@ EIGHT_STEPS = {
     "max_train_sentences": 32,
     "batch_size": 8,
     "max_eval_sentences": 7,
+    "dropout": True,
     "learning_rate": 3e-3,
     "eval_steps": 3,
     "save_steps": 2,
@@ -62,11 +63,11 @@ def finish(folder, model, ranks=1, **flags):
 def unbroken(models, tmp_path_factory):
     runs = {}
 
-    def run(dropout, ranks=1, **flags):
-        key = (dropout, ranks, *flags.items())
+    def run(rate, ranks=1, **flags):
+        key = (rate, ranks, *flags.items())
         if key not in runs:
             runs[key] = tmp_path_factory.mktemp("unbroken") / "run"
-            finish(runs[key], models[dropout], ranks, **flags)
+            finish(runs[key], models[rate], ranks, **flags)
         return runs[key]
 
     return run
@@ -135,6 +136,7 @@ def test_a_signal_to_one_rank_saves_on_all(fault, code, resumed, models, unbroke
         ((2, ZERO3), (1, "zero2"), True),
         ((1, "zero3_offload"), (2, "zero2"), False),
         ((2, "zero2"), (3, "zero3"), True),
+        ((1, "zero3"), (2, "zero3_offload"), False),
     ],
 )
 def test_a_run_resumes_on_other_ranks_and_sharding(first, second, lora, models, unbroken, tmp_path):
@@ -154,6 +156,10 @@ def test_bf16_resumes_from_its_master_weights(flags, models, unbroken, tmp_path)
     train(tmp_path / "run", models[0.1], fault=Fault(STEP, 6), **flags)
     finish(tmp_path / "run", models[0.1], **flags)
     assert_same(tmp_path / "run", unbroken(0.1, **flags))
+
+
+def test_dropout_is_on_only_when_asked_for(unbroken):
+    assert losses(unbroken(0.1)) != losses(unbroken(0.0)) == losses(unbroken(0.1, dropout=False))
 
 
 def test_more_ranks_than_sentences(models, unbroken, tmp_path):

@@ -30,7 +30,7 @@ def test_the_workload_counts_parameters(llama_7b):
     [
         (True, 1, 80, "none", False),
         (True, 8, 40, "zero2", False),
-        (False, 8, 40, "zero3", False),
+        (False, 8, 80, "zero3", False),
         (False, 4, 40, "zero3", True),
         (False, 1, 80, "zero3_offload", False),
     ],

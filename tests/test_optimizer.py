@@ -17,6 +17,9 @@ def test_it_equals_clipping_and_adamw_on_float32_master_weights(dtype, monkeypat
         for parameter, master in zip(ours, masters, strict=True):
             parameter.grad = (scale * torch.randn(parameter.shape)).to(dtype)
             master.grad = parameter.grad.float().clone()
+        if scale == 1:
+            ours[0].grad[3:11] = masters[0].grad[3:11] = 0
+            ours[0].grad = ours[0].grad.to_sparse(1)
         norm = torch.nn.utils.clip_grad_norm_(masters, 1.0)
         tested.step()
         reference.step()

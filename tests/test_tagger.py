@@ -45,10 +45,9 @@ def test_raw_text_gives_the_entities_of_its_words(tagger):
     ]
 
 
-@pytest.mark.parametrize(("corpus", "hyphen"), [("conll2003", "-"), ("ontonotes5", " - ")])
-def test_hyphens_are_cut_as_in_the_training_corpus(tmp_path, corpus, hyphen):
-    corpora = [TrainingCorpus("wnut17", "coarse-tune", {}, "", ""), TrainingCorpus(corpus, "finetune", TYPES, "", "")]
-    tagger = Tagger.from_pretrained(save_tagging_model(tmp_path, corpora=corpora))
+@pytest.mark.parametrize("hyphen", ["-", " - "])
+def test_hyphens_are_cut_as_in_the_training_corpus(tmp_path, hyphen):
+    tagger = Tagger.from_pretrained(save_tagging_model(tmp_path, splits_hyphens=hyphen != "-"))
     text = "Jean-Paul runs a London-based anti-Acme firm"
     [from_text], [from_words] = tagger.tag([text]), tagger.tag_words([text.replace("-", hyphen).split()])
     assert from_words

@@ -12,6 +12,7 @@ from tiny import save_tiny_model
 
 from inerd_train.corpora.catalogue import NAMES
 from inerd_train.errors import InerdError
+from inerd_train.models.source import fetch_model
 from inerd_train.results.run_folder import RunFolder
 
 ROOT = Path(__file__).parents[1]
@@ -97,20 +98,22 @@ def test_the_token_budget_and_checkpointing_do_not_change_the_curve(tiny_model, 
     assert losses(tmp_path / "cut") == pytest.approx(losses(tmp_path / "whole"), abs=1e-5)
 
 
-def test_coarse_tuning_on_all_corpora_gives_eight_rows(corpora_dir, tmp_path, capsys, no_wandb):
+def test_coarse_tuning_on_all_corpora_gives_eight_rows(corpora_dir, tmp_path, capsys, no_wandb, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    coarse = Path("runs", "coarse")
     model = save_tiny_model(tmp_path / "base", max_position_embeddings=2048)
     shared = {"data_dir": corpora_dir, "max_eval_sentences": 3}
-    run("coarse-tune", model=model, output_dir=tmp_path / "coarse", max_train_sentences=8, **shared)
-    history = json_lines(tmp_path / "coarse" / "history.jsonl")
+    run("coarse-tune", model=model, output_dir=coarse, max_train_sentences=8, **shared)
+    history = json_lines(coarse / "history.jsonl")
     assert history[-1]["step"] == 4  # Seven corpora of eight sentences: CoNLL++ repeats CoNLL-2003.
     assert list(history[-1]["validation"]) == [name for name in NAMES if name != "conllpp"]
     capsys.readouterr()
-    run("evaluate", model=tmp_path / "coarse", output_dir=tmp_path / "all", dataset="all", **shared)
+    run("evaluate", output_dir=tmp_path / "all", dataset="all", **shared)
     printed = capsys.readouterr().out
     assert all(name in printed for name in NAMES)
-    assert metrics(tmp_path / "all") == metrics(tmp_path / "coarse")
+    assert metrics(tmp_path / "all") == metrics(coarse)
     assert [name for name, scores in metrics(tmp_path / "all").items() if scores["partial"]] == ["fewnerd"]
-    assert all(predicted(tmp_path / "all", name) == predicted(tmp_path / "coarse", name) for name in NAMES)
+    assert all(predicted(tmp_path / "all", name) == predicted(coarse, name) for name in NAMES)
 
 
 def test_free_decoding_counts_inventions_and_needs_the_full_loss(tiny_model, trained_run, tmp_path, no_wandb):
@@ -120,6 +123,14 @@ def test_free_decoding_counts_inventions_and_needs_the_full_loss(tiny_model, tra
     assert all(line["invented"] for line in json_lines(tmp_path / "untuned/predictions/sample.jsonl"))
     with pytest.raises(InerdError, match="--loss full"):
         run("evaluate", model=trained_run, output_dir=tmp_path / "refused", **flags)
+
+
+def test_a_model_records_how_its_data_cut_hyphens(tiny_model, trained_run, tmp_path, no_wandb):
+    rows = [{"text": f"A London-based firm hired {number}.", "label": [[2, 8, "LOC"]]} for number in range(40)]
+    (tmp_path / "own.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    run("finetune", model=tiny_model, output_dir=tmp_path / "run", **QUICK | {"dataset": tmp_path / "own.jsonl"})
+    assert fetch_model(tmp_path / "run").record.splits_hyphens
+    assert not fetch_model(trained_run).record.splits_hyphens
 
 
 def test_a_model_keeps_its_switches(tiny_model, tmp_path, no_wandb):

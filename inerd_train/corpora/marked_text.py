@@ -130,7 +130,7 @@ def marked_sentences(text: str, marks: list[Mark], overlaps: str, notes: Counter
     check_bounds(marks, len(text), "characters")
     marks = without_overlaps([_trimmed(text, mark) for mark in marks], overlaps, notes)
     waiting = marks[::-1]
-    for places in split_text(text, [(mark.start, mark.end) for mark in marks]):
+    for places in split_text(text, [(mark.start, mark.end) for mark in marks], split_hyphens=True):
         starts = [start for start, _ in places]
         spans = []
         while waiting and waiting[-1].start < places[-1][1]:

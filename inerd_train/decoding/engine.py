@@ -55,6 +55,8 @@ class Decoder:
         self._window_tokens = window_tokens(grammar, network.context)
         device = network.marker_inputs.device
         self._step_tokens = STEP_TOKENS.get(device.type, STEP_TOKENS["cpu"])
+        if free:  # Each live sentence then feeds one token and scores the whole vocabulary.
+            self._step_tokens //= 8
         self._slot_limit = _slot_limit(network) if device.type == "cuda" else 32 * self._step_tokens
         self._shared = range(len(grammar.prefix))
         self._cache: KeyValueSlots | None = None

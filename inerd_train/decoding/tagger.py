@@ -1,6 +1,5 @@
 """Find entities in raw text or in words."""
 
-import os
 import unicodedata
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -24,8 +23,6 @@ T = TypeVar("T")
 # Enough to keep the decoder full for nearly all of a call, and few enough that memory stays flat.
 WORDS_PER_CALL = 80_000
 LONGEST_GIVEN_WORD = 10_000
-# They write "London - based". Text is cut the way the model learned it.
-HYPHEN_SPLITTING_CORPORA = frozenset({"ontonotes5", "ncbi_disease"})
 
 
 class Entity(NamedTuple):
@@ -43,9 +40,6 @@ class Tagger:
 
     def __init__(self, recogniser: "Recogniser") -> None:
         self._recogniser = recogniser
-        card = recogniser.card
-        latest = [corpus.name for corpus in card.corpora if corpus.stage == card.stages[-1]]
-        self._split_hyphens = bool(latest) and HYPHEN_SPLITTING_CORPORA.issuperset(latest)
 
     @classmethod
     def from_pretrained(
@@ -59,9 +53,6 @@ class Tagger:
     ) -> "Tagger":
         """Load a run folder, a model folder or a Hub id."""
         fetch_trained_model(model, base_model)  # A wrong name fails before torch is imported.
-        # In bf16 on a CPU, two caches keep a kernel for every batch shape, and would grow by some 500 MB.
-        for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-            os.environ.setdefault(cache, "64")
         from inerd_train.decoding.recogniser import Recogniser
 
         return cls(
@@ -89,7 +80,7 @@ class Tagger:
         sentences = (
             (number, places)
             for number, text in enumerate(texts)
-            for places in split_text(text, (), self._split_hyphens)
+            for places in split_text(text, (), self._recogniser.card.splits_hyphens)
         )
         for batch in in_batches(sentences, lambda sentence: len(sentence[1]), WORDS_PER_CALL):
             words = [[texts[number][start:end] for start, end in places] for number, places in batch]

@@ -11,6 +11,7 @@ from transformers import AttentionInterface
 from inerd_train.sequences.packing import Band, Indices, Row
 
 PACKED_ATTENTION = "inerd_packed"
+FEW_QUERIES = 8
 
 
 def to_device(indices: Indices, device: torch.device) -> Tensor:
@@ -78,6 +79,14 @@ def _mask(band: Band, group: int, like: Tensor) -> Tensor:
     return like.new_zeros(hidden.shape).masked_fill_(hidden, -torch.inf)
 
 
+def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, dropout: float, scale: float) -> Tensor:
+    if query.is_cpu and query.dtype == torch.bfloat16 and query.shape[2] > FEW_QUERIES:
+        # On tiles this small, plain products are two to four times faster than the CPU's fused kernel.
+        weights = torch.add(mask, query @ key.transpose(2, 3), alpha=scale).softmax(3)
+        return torch.dropout(weights, dropout, train=True) @ value
+    return scaled_dot_product_attention(query, key, value, mask, dropout, scale=scale)
+
+
 def packed_attention(
     module: torch.nn.Module,
     query: Tensor,
@@ -108,7 +117,7 @@ def packed_attention(
         # Heads that share keys become more queries of one head: no kernel then needs the keys repeated.
         tile_query = states[0].view(tiles, height, key_heads, group, width).transpose(1, 2).flatten(2, 3)
         tile_key, tile_value = (tile.unflatten(0, (tiles, -1)).transpose(1, 2) for tile in states[1:])
-        output = scaled_dot_product_attention(tile_query, tile_key, tile_value, mask, dropout, scale=scaling)
+        output = _attend(tile_query, tile_key, tile_value, mask, dropout, scaling or width**-0.5)
         outputs.append(
             output.unflatten(2, (height, group)).transpose(1, 2).reshape(tiles * height, key_heads * group, -1)
         )

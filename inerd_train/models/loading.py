@@ -9,6 +9,8 @@ from torch import Tensor
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from inerd_train.errors import InerdError
+from inerd_train.models.cpu import bound_kernel_caches
+from inerd_train.models.fusion import pack_weights
 from inerd_train.models.network import Network
 from inerd_train.models.packing_check import check_packing
 from inerd_train.models.precision import DTYPES, default_precision
@@ -65,6 +67,7 @@ def load_base(
     trust_remote_code: bool = False,
 ) -> Network:
     """The full weights, without the source's adapter."""
+    bound_kernel_caches()
     whole = source.whole
     try:
         lm, report = AutoModelForCausalLM.from_pretrained(
@@ -96,5 +99,6 @@ def load_for_decoding(
         load_adapter(network, source.folder)
         merge_adapter(network)
     network.requires_grad_(False)
+    pack_weights(network.lm)
     check_packing(network, vocabulary)
     return network

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear, pad
+from torch.nn.functional import embedding, linear, pad
 
 from inerd_train.models.attention import PACKED_ATTENTION, KeyValueSlots, Layout, to_device
 from inerd_train.models.fusion import fuse_layers
@@ -37,8 +37,13 @@ class Network(nn.Module):
         self.context = context_length(lm.config)
         self.marker_inputs = nn.Parameter(inputs)
         self.marker_outputs = None if outputs is None else nn.Parameter(outputs)
+        self._sparse = False
         self.attending_layers = 0
         """How many layers used the packed attention in the last pass."""
+
+    def use_sparse_gradients(self) -> None:
+        """A step touches a few hundred rows of the embeddings and the head. ZeRO cannot take such gradients."""
+        self._sparse = self.lm.get_input_embeddings().sparse = True
 
     @property
     def precision(self) -> Precision:
@@ -82,6 +87,6 @@ class Network(nn.Module):
             word_logits = head(hidden).index_select(1, words).float()
         else:
             bias = None if head.bias is None else head.bias[words].float()
-            word_logits = linear(hidden.float(), head.weight.index_select(0, words).float(), bias)
+            word_logits = linear(hidden.float(), embedding(words, head.weight, sparse=self._sparse).float(), bias)
         logits = pad(torch.cat([marker_logits, word_logits], 1), (1, 0), value=-torch.inf)
         return logits.gather(1, to_device(choices.picks, hidden.device))

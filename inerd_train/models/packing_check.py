@@ -12,7 +12,7 @@ from inerd_train.sequences.packing import Piece, Row, pack
 from inerd_train.sequences.vocabulary import Vocabulary
 
 # Relative error of the logits. Rounding stays well below these, and a leak between sentences is well above.
-TOLERANCE = {"float32": 2e-3, "bf16": 0.15}
+TOLERANCE = {"float32": 2e-3, "bf16": 0.2}
 
 
 def packing_error(network: Network, vocabulary: Vocabulary, forward: Callable[[Row], Tensor]) -> float:

@@ -17,4 +17,6 @@ def has_bf16(device: torch.device) -> bool:
 
 
 def default_precision(device: torch.device, config: Any) -> Precision:
-    return "bf16" if has_bf16(device) else "float32"
+    # The small Pythia models' queries and keys are so large that bf16 scrambles their attention.
+    fragile = config.model_type == "gpt_neox" and config.hidden_size <= 1024
+    return "bf16" if has_bf16(device) and not fragile else "float32"

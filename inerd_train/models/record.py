@@ -36,6 +36,8 @@ class ModelRecord:
     """Label to readable name. A model trained on several corpora has their readable names as its labels."""
     reads_type_list: bool = False
     """It was trained on changing lists, so it can be asked for any types."""
+    splits_hyphens: bool = False
+    """Its last training data wrote "London - based", so raw text is cut that way too."""
     stages: list[str] = field(default_factory=list)
     """The commands that trained it, in order. Empty for a model that was never tuned."""
     corpora: list[TrainingCorpus] = field(default_factory=list)

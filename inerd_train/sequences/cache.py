@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 # Part of the key: raise it when the columns or the way words become ids change.
 CACHE_FORMAT = 1
 BATCH_SENTENCES = 4096
+_HYPHEN = re.compile(r"-(?:(?<=[^\W\d]-)|(?<=[^\W\d] -)( ))[^\W\d]")
 
 
 @dataclass
@@ -41,6 +43,8 @@ class PreparedSplit:
     tokens: int
     misplaced: int
     """Gold entities that the grammar would put on an earlier occurrence of the same words."""
+    hyphen_balance: int
+    """How many more words are written as "London - based" than as "London-based"."""
 
     @property
     def partial(self) -> bool:
@@ -104,7 +108,7 @@ def _write(path: Path, corpus: Corpus, split: str, vocabulary: Vocabulary) -> di
             "entities": pa.int32(),
         }
     )
-    counts = dict.fromkeys(("sentences", "entities", "tokens", "misplaced"), 0)
+    counts = dict.fromkeys(("sentences", "entities", "tokens", "misplaced", "hyphen_balance"), 0)
     rows = _rows(corpus.splits[split].read(), list(corpus.types), vocabulary, counts)
     with pa.ipc.new_stream(str(path), schema) as writer:
         while batch := list(islice(rows, BATCH_SENTENCES)):
@@ -122,6 +126,7 @@ def _rows(
         counts["sentences"] += 1
         counts["entities"] += len(spans)
         counts["tokens"] += len(tokens.ids)
+        counts["hyphen_balance"] += sum(1 if spaced else -1 for spaced in _HYPHEN.findall(" ".join(words)))
         if any(words.index(words[span.start]) < span.start for span in spans):
             gold = [Mention(span.start, span.end, 0) for span in spans]
             counts["misplaced"] += sum(map(ne, gold, grammar.read(tokens, grammar.answer(tokens, gold))))

@@ -41,6 +41,15 @@ def with_memory_plan(settings: TrainSettings, skeleton: Any) -> TrainSettings:
     )
 
 
+def remove_dropout(lm: Any) -> None:
+    """The config keeps its rates, so a saved model still has them for whoever wants them."""
+    for module in lm.modules():
+        if isinstance(module, torch.nn.Dropout):
+            module.p = 0.0
+        elif isinstance(getattr(module, "attention_dropout", None), float):
+            module.attention_dropout = 0.0
+
+
 def start_engine(settings: TrainSettings, inputs: Inputs, parameters: int) -> tuple[Engine, TrainSettings]:
     """Also returns the settings with the learning rate filled in."""
     assert settings.deepspeed and settings.precision
@@ -51,6 +60,8 @@ def start_engine(settings: TrainSettings, inputs: Inputs, parameters: int) -> tu
     with sharded_loading(config):
         network = load_base(source, inputs.vocabulary, settings.precision, device, settings.trust_remote_code)
 
+    if not settings.dropout:
+        remove_dropout(network.lm)
     torch.manual_seed(settings.seed)  # Loading draws other numbers under ZeRO-3.
     if source.base:
         load_adapter(network, source.folder, settings.lora_dropout)

@@ -50,6 +50,7 @@ def completed(config: dict[str, Any], precision: Precision, max_grad_norm: float
         # A micro-batch is one packed row, and their number changes from step to step.
         "train_micro_batch_size_per_gpu": 1,
         "gradient_accumulation_steps": 1,
-        "managed_gradient_accumulation": False,
+        # ZeRO-3 overlaps communication only when managed, so there the engine is told which row is the last.
+        "managed_gradient_accumulation": zero_stage(config) == 3,
         "zero_force_ds_cpu_optimizer": False,  # torch's fused AdamW needs no compiler.
     }

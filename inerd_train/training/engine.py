@@ -14,6 +14,7 @@ from transformers.integrations.deepspeed import HfDeepSpeedConfig, unset_hf_deep
 from inerd_train import ranks
 from inerd_train.errors import InerdError
 from inerd_train.models.attention import to_device
+from inerd_train.models.cpu import keep_freed_memory
 from inerd_train.models.network import Network
 from inerd_train.sequences.examples import TrainingRow
 from inerd_train.sequences.packing import filler
@@ -32,6 +33,8 @@ def start_deepspeed() -> None:
     deepspeed.utils.logger.setLevel(logging.ERROR)
     # Otherwise DeepSpeed spends a minute compiling a shared-memory op on a CPU, which training does not need.
     deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+    if ranks.device().type == "cpu":
+        keep_freed_memory()
     ranks.join()
     deepspeed.init_distributed(dist_init_required=False, verbose=False)
 
@@ -78,6 +81,8 @@ class Engine:
             raise InerdError(f"DeepSpeed refuses this config: {error}") from error
         if not self.stage and ranks.world_size() == 1:
             self.deepspeed.enable_backward_allreduce = False
+            if ranks.device().type == "cpu" and not whole_vocabulary:
+                network.use_sparse_gradients()
 
     def step(self, rows: Sequence[TrainingRow | None], learning_rate: float) -> StepResult:
         """The loss is the mean over the whole step's targets, so ranks and packing do not change the gradient."""
@@ -86,7 +91,9 @@ class Engine:
         targets = max(targets, 1)
         self.deepspeed.train()
         losses = []
-        for row in rows:
+        for number, row in enumerate(rows, 1):
+            if self.stage == 3:
+                self.deepspeed.set_gradient_accumulation_boundary(number == len(rows))
             if row:
                 logits = self.deepspeed(row.row)
                 loss = cross_entropy(logits, to_device(row.targets, logits.device), reduction="sum") / targets

@@ -9,13 +9,12 @@ from inerd_train.sequences.format import Format
 from inerd_train.settings import EvaluateSettings
 from inerd_train.training import stopping
 from inerd_train.training.inputs import open_inputs
-from inerd_train.training.runs import Run
+from inerd_train.training.runs import RUNS, Run
 
 
 def evaluate_model(settings: EvaluateSettings) -> None:
     stopping.listen_for_warning()
-    if not settings.model:
-        raise InerdError("Name the model to score with --model: a run folder, a model folder or a Hub id.")
+    settings = replace(settings, model=settings.model or _newest_run())
     inputs = open_inputs(settings)
     inputs.require(inputs.corpora, settings.split)
     format = _format(settings, inputs.source.record)
@@ -24,19 +23,31 @@ def evaluate_model(settings: EvaluateSettings) -> None:
     with run.claimed() as unfinished:
         if not unfinished:
             return
-        from inerd_train.models.loading import load_for_decoding
+        from inerd_train.models.loading import load_for_decoding, load_skeleton
         from inerd_train.training.evaluation import Evaluation
 
         splits = [inputs.prepared(corpus, settings.split) for corpus in inputs.corpora]
         network = load_for_decoding(
             inputs.source, inputs.vocabulary, settings.precision, ranks.device(), settings.trust_remote_code
         )
-        run.start(replace(settings, precision=network.precision), network.lm.num_parameters())
+        run.start(
+            replace(settings, precision=network.precision),
+            load_skeleton(inputs.source, settings.trust_remote_code).num_parameters(),
+        )
         evaluation = Evaluation(splits, inputs.vocabulary, format, settings.decoding, settings.max_eval_sentences)
         with stopping.deferring_interrupts():
             predictions = evaluation.predict(network)
         ranks.on_main(lambda: run.record_scores(evaluation.metrics(predictions), predictions))
         run.finish()
+
+
+def _newest_run() -> str:
+    finished = [path for path in RUNS.glob("*/metrics.json") if path.with_name("model").exists()]
+    if not finished:
+        raise InerdError("Name the model to score with --model: a run folder, a model folder or a Hub id.")
+    newest = max(finished, key=lambda path: path.stat().st_mtime).parent
+    ranks.say(f"Model: {newest}, the newest finished run. For another, pass --model.")
+    return str(newest)
 
 
 def _format(settings: EvaluateSettings, record: ModelRecord) -> Format:

@@ -14,7 +14,7 @@ from inerd_train.models.source import ModelSource, fetch_model
 from inerd_train.models.tokenizer import load_vocabulary
 from inerd_train.sequences.cache import PreparedSplit, prepare_split
 from inerd_train.sequences.vocabulary import Vocabulary
-from inerd_train.settings import DataSettings
+from inerd_train.settings import DataSettings, EvaluateSettings
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M"
 LARGE_MODEL = "Qwen/Qwen2.5-7B"
@@ -61,16 +61,16 @@ def open_inputs(settings: DataSettings, default_dataset: str | None = None) -> I
         ranks.say(f"Model: {model}. For another, or to start from a coarse-tuned one, pass --model ID or RUN_FOLDER.")
     source = fetch_model(model, settings.base_model)
     if not settings.type_names:
-        corpora = [_with_learnt_names(corpus, source) for corpus in corpora]
+        corpora = [_with_learnt_names(corpus, source, isinstance(settings, EvaluateSettings)) for corpus in corpora]
     return Inputs(corpora, source, settings.trust_remote_code)
 
 
-def _with_learnt_names(corpus: Corpus, source: ModelSource) -> Corpus:
-    """More of a user's data gets the type list that the model learnt for those labels, even if it lacks a few."""
+def _with_learnt_names(corpus: Corpus, source: ModelSource, scoring: bool) -> Corpus:
+    """More of a user's data gets the type list that the model learnt for those labels. To be scored, it may lack some."""
     if any(split.published_sentences for split in corpus.splits.values()):
         return corpus
     learnt = [known for known in reversed(source.record.corpora) if corpus.types.keys() <= known.types.keys()]
-    if "train" in corpus.splits:
+    if not scoring:
         learnt = [known for known in learnt if known.types.keys() == corpus.types.keys()]
     return replace(corpus, types=learnt[0].types) if learnt else corpus
 

@@ -10,6 +10,7 @@ GIB = 2**30
 USABLE_SHARE = 0.92  # The rest goes to fragmentation.
 RUNTIME_BYTES = 2 * GIB  # CUDA, NCCL and Python.
 GOOD_TOKENS = 2048  # Below this, a pass is too short to hide its overheads.
+ZERO2_TRAINABLE = 3e9  # ZeRO-2 starts from one flat copy of all that trains, and widens its whole share to update it.
 MIN_TOKENS = 512
 MAX_TOKENS = 8192
 TOKEN_STEP = 256
@@ -127,13 +128,16 @@ def _candidates(
     work: Workload, hardware: Hardware, deepspeed: str | None, checkpointing: bool | None, tokens: int | None
 ) -> list[Plan]:
     """Fastest first."""
-    on_device = [UNSHARDED] if hardware.ranks == 1 else ["zero2", "zero3"]
+    large = work.trainable > ZERO2_TRAINABLE
+    on_device = [UNSHARDED] if hardware.ranks == 1 else ["zero3"] if large else ["zero2", "zero3"]
     tiers = [[deepspeed]] if deepspeed else [on_device, ["zero3_offload"]] if hardware.gpu else [on_device]
     switches = [False, True] if checkpointing is None else [checkpointing]
     plans: list[Plan] = []
     for names in tiers:
-        tier = [_estimate(work, hardware, name, switch, tokens) for switch in switches for name in names]
-        plans += sorted(tier, key=lambda plan: plan.tokens < GOOD_TOKENS)
+        tier = [_estimate(work, hardware, name, switch, tokens) for name in names for switch in switches]
+        # ZeRO-3 moves all weights in every pass, so there longer passes are worth recomputing for.
+        enough = {name: GOOD_TOKENS * (2 if hardware.gpu and name.startswith("zero3") else 1) for name in names}
+        plans += sorted(tier, key=lambda plan: plan.tokens < enough[plan.deepspeed])
     return plans
 
 

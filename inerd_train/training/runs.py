@@ -26,6 +26,7 @@ from inerd_train.training.stopping import Stopped
 
 # The identity has fingerprints in place of these, so that files may move.
 FINGERPRINTED = {"dataset", "type_names", "overlaps", "model"}
+RUNS = Path("runs")
 LIBRARIES = ("inerd-train", "torch", "transformers", "peft", "deepspeed", "datasets", "seqeval")
 
 
@@ -53,7 +54,7 @@ class Run:
             "dataset": [f"{c.name} {_digest([self._data[c.name], c.types])[:12]}" for c in inputs.corpora],
             **{name: value for name, value in asdict(settings).items() if name not in LOGISTICS | FINGERPRINTED},
         }
-        self.folder = RunFolder(settings.output_dir or Path("runs", self._default_name()))
+        self.folder = RunFolder(settings.output_dir or RUNS / self._default_name())
         self._lock: FileLock | None = None
         self._tracker: Tracker | None = None
         self._owns_status = False

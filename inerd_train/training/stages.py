@@ -46,11 +46,13 @@ def _train(run: Run, settings: TrainSettings, inputs: Inputs, format: Format, ch
     skeleton = load_skeleton(inputs.source, settings.trust_remote_code)
     parameters = skeleton.num_parameters()
     settings = with_memory_plan(with_defaults(settings, run.command, inputs.source, parameters, run.earlier), skeleton)
-    record = _record(run.command, settings, inputs, format)
     merged = without_repeats(inputs.corpora)
+    training = [inputs.prepared(corpus, "train") for corpus in merged]
+    splits_hyphens = sum(split.hyphen_balance for split in training) >= 0
+    record = replace(_record(run.command, settings, inputs, format), splits_hyphens=splits_hyphens)
     assert settings.batch_size
     batches = Batches(
-        [inputs.prepared(corpus, "train") for corpus in merged],
+        training,
         inputs.vocabulary,
         format,
         context=context_length(skeleton.config),

@@ -5,6 +5,7 @@ loss: full
 batch-size: 16
 learning-rate: 1e-5
 weight-decay: 0.01
+dropout: true
 lora-rank: 8
 lora-alpha: 32
 lora-dropout: 0.1

@@ -1,0 +1,20 @@
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+
+
+def output_of(script, *flags):
+    done = subprocess.run([sys.executable, ROOT / "benchmarks" / script, *flags], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_the_gpu_benchmark_runs_at_a_tiny_shape():
+    printed = output_of("gpu.py", "--shape=tiny")
+    assert all(part in printed for part in ("relative error", "finished on", "| lora |", "| full |", "100.0%"))
+
+
+def test_the_documented_memory_plan_is_the_calculated_one():
+    assert output_of("memory_plan.py") in (ROOT / "docs" / "memory.md").read_text()
