@@ -60,9 +60,7 @@ def main(
     vocabulary = trained_tokenizer(corpora)
     whole = random_llama(shape, vocabulary)
     device = torch.cuda.get_device_name() if torch.cuda.is_available() else "CPU"
-    print(
-        f"{device}, {matrix_rate(torch.bfloat16) / 1e12:.3g} TFLOP/s in bf16. Random weights; decoding follows the gold."
-    )
+    print(f"{device}, {matrix_rate(torch.bfloat16) / 1e12:.3g} TFLOP/s in bf16. Random weights, gold answers.")
 
     if "checks" in parts:
         check_packed_logits(whole)

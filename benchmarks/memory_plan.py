@@ -18,10 +18,8 @@ NVLINK, NETWORK, PCIE = 200e9, 50e9, 20e9
 def communication_over_compute(work: Workload, plan: Plan, gpus: int) -> float:
     passes = -(-TOKENS_PER_GPU // plan.tokens)
     weights, gradients = work.parameters * work.itemsize, work.trainable * work.itemsize
-    if plan.deepspeed == "zero2":  # Gradients are scattered in each pass, and new weights gathered once.
-        volume = (passes + 1) * gradients
-    else:  # Weights are gathered for the forward and again for the backward pass.
-        volume = passes * (2 * weights + gradients)
+    # Each pass scatters gradients. ZeRO-2 then gathers the new weights once, and ZeRO-3 all weights twice a pass.
+    volume = passes * gradients + (gradients if plan.deepspeed == "zero2" else 2 * passes * weights)
     seconds = volume * (gpus - 1) / gpus / (NVLINK if gpus <= GPUS_PER_NODE else NETWORK)
     if plan.host_bytes:
         seconds += 3 * gradients / gpus / PCIE  # Float32 gradients go down, and bf16 weights come back.

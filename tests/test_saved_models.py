@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -92,6 +94,18 @@ def test_merging_gives_a_plain_model_with_the_same_predictions_and_card(adapter_
     assert all(text in card for text in ("works only under the iNERD grammar", f"{f1:.2f}", "| sample | coarse-tune |"))
     with pytest.raises(InerdError, match="exists already"):
         run("merge", adapter_run, tmp_path / "merged")
+
+
+def test_tagging_with_an_adapter_in_a_new_process_needs_neither_deepspeed_nor_wandb(adapter_run):
+    code = """import json, sys
+from inerd_train import Tagger
+tagger = Tagger.from_pretrained(sys.argv[1], precision="float32")
+found = tagger.tag_words(json.loads(sys.argv[2]), types=["person", "organisation", "location", "product"])
+assert not {"deepspeed", "wandb"} & sys.modules.keys()
+print(json.dumps([[entity[:2] for entity in entities] for entities in found]))"""
+    sentences = [line["tokens"] for line in json_lines(adapter_run / "predictions" / "sample.jsonl")]
+    printed = subprocess.check_output([sys.executable, "-c", code, adapter_run, json.dumps(sentences)])
+    assert json.loads(printed) == [[list(span[:2]) for span in spans] for spans in predicted(adapter_run)]
 
 
 def test_a_base_that_moved_or_changed_is_noticed(adapter_run, tmp_path):

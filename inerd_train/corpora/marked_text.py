@@ -1,5 +1,6 @@
 """Rows that give entities as offsets: exports of doccano, Label Studio, Prodigy and spaCy, and our own output."""
 
+import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
@@ -9,6 +10,9 @@ from typing import Any, NamedTuple
 
 from inerd_train.corpora import fields
 from inerd_train.corpora.sentence import Sentence, Span
+
+AT_HYPHEN = "spans start or end at a hyphen, so all words are cut at hyphens"
+_INNER_HYPHEN = re.compile(r"(?<=\w)[-\u2010\u2011]\w")
 
 
 class RowError(Exception):
@@ -123,14 +127,19 @@ def _in_characters(text: str, marks: list[Mark]) -> list[Mark]:
     return moved
 
 
-def marked_sentences(text: str, marks: list[Mark], overlaps: str, notes: Counter[str]) -> Iterator[Sentence]:
+def marked_sentences(
+    text: str, marks: list[Mark], overlaps: str, split_hyphens: bool, notes: Counter[str]
+) -> Iterator[Sentence]:
     from inerd_train.corpora.words import split_text
 
     marks = _in_characters(text, marks)
     check_bounds(marks, len(text), "characters")
     marks = without_overlaps([_trimmed(text, mark) for mark in marks], overlaps, notes)
+    for mark in marks:
+        if _INNER_HYPHEN.match(text, mark.end) or _INNER_HYPHEN.match(text, mark.start - 1):
+            notes[AT_HYPHEN] += 1
     waiting = marks[::-1]
-    for places in split_text(text, [(mark.start, mark.end) for mark in marks], split_hyphens=True):
+    for places in split_text(text, [(mark.start, mark.end) for mark in marks], split_hyphens):
         starts = [start for start, _ in places]
         spans = []
         while waiting and waiting[-1].start < places[-1][1]:

@@ -14,6 +14,7 @@ from pathlib import Path
 from inerd_train import ranks
 from inerd_train.corpora.corpus import Corpus, CorpusSplit
 from inerd_train.corpora.folders import SPLITS, split_files
+from inerd_train.corpora.marked_text import AT_HYPHEN
 from inerd_train.corpora.reading import Rules, read_records
 from inerd_train.corpora.sentence import Sentence, Span
 from inerd_train.corpora.tags import Record
@@ -146,6 +147,9 @@ def corpus_name(path: Path) -> str:
 def open_own(path: Path, name: str, given_names: dict[str, str], overlaps: str) -> Corpus:
     rules = Rules(_tag_names(path if path.is_dir() else path.parent), overlaps=overlaps)
     surveys = {split: _Survey(paths, rules) for split, paths in _files(path).items()}
+    if any(survey.notes[AT_HYPHEN] for survey in surveys.values()):
+        # A model can find the London of "London-based" only if text is cut that way when it learns and when it tags.
+        surveys = {split: _Survey(each.paths, rules._replace(split_hyphens=True)) for split, each in surveys.items()}
     labels = sum((survey.labels for survey in surveys.values()), Counter[str]())
     if not labels:
         raise InerdError(f"{path} holds no entity. Check that its tags or spans were exported.")

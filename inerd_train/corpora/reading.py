@@ -22,6 +22,7 @@ class Rules(NamedTuple):
     tag_field: str | None = None
     """The field to prefer where rows have several kinds of tags."""
     overlaps: str = "error"
+    split_hyphens: bool = False
 
 
 def read_records(path: Path, rules: Rules, notes: Counter[str] | None = None) -> Iterator[Record]:
@@ -111,7 +112,7 @@ class _RowReader:
         if marks is None:
             self.notes["unlabelled or rejected tasks left out"] += 1
             return iter(())
-        return marked_text.marked_sentences(text, marks, self.rules.overlaps, self.notes)
+        return marked_text.marked_sentences(text, marks, self.rules.overlaps, self.rules.split_hyphens, self.notes)
 
 
 def _as_fields(row: Any) -> dict[str, Any]:

@@ -22,6 +22,7 @@ from inerd_train.documents.options import PredictSettings, types_and_files
 from inerd_train.documents.output import Output, OutputFile
 from inerd_train.documents.reading import Document, is_stream, read_documents
 from inerd_train.errors import InerdError
+from inerd_train.progress import progress_bar
 
 # What a rank tags between two writes: some 2,500 sentences, so that the decoder is full nearly all of the time.
 CHARACTERS_PER_ROUND = 300_000
@@ -79,7 +80,9 @@ class Job:
         for round_ in in_batches(parts, Passage.weight, CHARACTERS_PER_ROUND * ranks.world_size()):
             if tagger is None:  # A job with nothing left to do loads no model.
                 tagger = self._load_tagger()
-                bar = self.open_files.enter_context(_progress_bar(characters_left))
+                bar = self.open_files.enter_context(
+                    progress_bar("tagging", characters_left, " characters", unit_scale=True)
+                )
             written = self._tag_round(tagger, round_, bar)
             # A job that cannot finish one document in its time would be requeued for ever.
             if marker and any(ranks.gather(self.out_of_time)) and written > done:
@@ -180,18 +183,3 @@ def _standard_output_alone() -> Iterator[BinaryIO]:
         sys.stdout.flush()
         os.dup2(results, 1)
         os.close(results)
-
-
-def _progress_bar(total: int | None) -> tqdm:
-    on_screen = sys.stderr.isatty()
-    return tqdm(
-        total=total,
-        desc="tagging",
-        unit=" characters",
-        unit_scale=True,
-        smoothing=0,
-        mininterval=0.2 if on_screen else 30,
-        # A short job shows only its results.
-        delay=2 if on_screen and sys.stdout.isatty() else 0,
-        disable=not ranks.is_main(),
-    )

@@ -13,6 +13,7 @@ from inerd_train.models.record import RECORD_FILE, ModelRecord
 
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
 _WEIGHTS = (ADAPTER_WEIGHTS, "model.safetensors", "pytorch_model.bin")
+_CONFIGS = ("config.json", "adapter_config.json")
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "vocab.json")
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _SAMPLES, _SAMPLE_BYTES = 256, 4096
@@ -122,7 +123,7 @@ def _is_complete(folder: Path) -> bool:
     return (
         bool(weights)
         and all(path.exists() for path in weights)
-        and any((folder / name).exists() for name in ("config.json", "adapter_config.json"))
+        and any((folder / name).exists() for name in _CONFIGS)
         and any((folder / name).exists() for name in _TOKENIZER_FILES)
     )
 
@@ -131,9 +132,10 @@ def _download(name: str, revision: str | None) -> Path:
     from huggingface_hub import HfApi, snapshot_download, try_to_load_from_cache
     from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 
-    cached = try_to_load_from_cache(name, "tokenizer_config.json", revision=revision)
-    if isinstance(cached, str) and _is_complete(Path(cached).parent):
-        return Path(cached).parent
+    for config in _CONFIGS:
+        cached = try_to_load_from_cache(name, config, revision=revision)
+        if isinstance(cached, str) and _is_complete(Path(cached).parent):
+            return Path(cached).parent
     try:
         files = [file.rfilename for file in HfApi().model_info(name, revision=revision, timeout=20).siblings or []]
         weights = ".safetensors" if any(file.endswith(".safetensors") for file in files) else ".bin"

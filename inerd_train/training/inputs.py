@@ -66,7 +66,7 @@ def open_inputs(settings: DataSettings, default_dataset: str | None = None) -> I
 
 
 def _with_learnt_names(corpus: Corpus, source: ModelSource, scoring: bool) -> Corpus:
-    """More of a user's data gets the type list that the model learnt for those labels. To be scored, it may lack some."""
+    """More of a user's data gets the list that the model learnt for those labels. To be scored, it may lack some."""
     if any(split.published_sentences for split in corpus.splits.values()):
         return corpus
     learnt = [known for known in reversed(source.record.corpora) if corpus.types.keys() <= known.types.keys()]

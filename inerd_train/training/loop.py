@@ -65,7 +65,7 @@ class Loop:
         remaining = range(position.step + 1, self.steps + 1)
         ahead = self.batches.ahead(remaining, settings.micro_batch_tokens, ranks.rank(), ranks.world_size())
         last_save = time.monotonic()
-        with progress_bar("training", self.steps, "step", position.step) as bar:
+        with progress_bar("training", self.steps, "step", initial=position.step) as bar:
             while True:
                 if self._validation_is_due():
                     self._validate(bar)

@@ -78,16 +78,14 @@ class Plan:
     host_bytes: int
 
     def describe(self, hardware: Hardware) -> str:
-        total = RUNTIME_BYTES + self.state_bytes + self.activation_bytes
+        state, activations = self.state_bytes / GIB, self.activation_bytes / GIB
+        host = f" and {self.host_bytes / GIB:.1f} of {hardware.host_bytes / GIB:.1f} GiB of RAM"
         return (
-            f"{total / GIB:.1f} of {hardware.device_bytes / GIB:.1f} GiB a rank ("
-            f"{self.state_bytes / GIB:.1f} for weights and optimizer, {self.activation_bytes / GIB:.1f} for activations)"
-            + (
-                f" and {self.host_bytes / GIB:.1f} of {hardware.host_bytes / GIB:.1f} GiB of RAM"
-                * bool(self.host_bytes)
-            )
-            + f" with --deepspeed {self.deepspeed} --micro-batch-tokens {self.tokens}"
-            + " --activation-checkpointing" * self.checkpointing
+            f"{RUNTIME_BYTES / GIB + state + activations:.1f} of {hardware.device_bytes / GIB:.1f} GiB a rank "
+            f"({state:.1f} for weights and optimizer, {activations:.1f} for activations){host * bool(self.host_bytes)} "
+            f"with --deepspeed {self.deepspeed} --micro-batch-tokens {self.tokens}"
+            + " --activation-checkpointing"
+            * self.checkpointing
         )
 
     def fits(self, hardware: Hardware) -> bool:

@@ -1,0 +1,82 @@
+"""The Hub's real client, against a server of our own on loopback."""
+
+import hashlib
+import json
+import os
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
+
+import pytest
+
+COMMIT = "a" * 40
+FETCH = """import sys
+from inerd_train.errors import InerdError
+from inerd_train.models.source import fetch_model
+try:
+    source = fetch_model(sys.argv[1])
+    print(source.revision, *sorted(path.name for path in source.folder.iterdir()), "torch" in sys.modules)
+except InerdError as error:
+    print(error)"""
+
+
+@pytest.fixture
+def hub(tiny_model):
+    files = {path.name: path.read_bytes() for path in tiny_model.iterdir()} | {"pytorch_model.bin": b"the same again"}
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            path = urlsplit(self.path).path
+            if "missing" in path:
+                return self.answer(404, b"", {"X-Error-Code": "RepoNotFound"})
+            if "/tree/" in path:
+                tree = [
+                    {"type": "file", "path": name, "size": len(body), "oid": hashlib.sha1(body).hexdigest()}
+                    for name, body in files.items()
+                ]
+                return self.answer(200, json.dumps(tree).encode())
+            if path.startswith("/api/"):
+                listing = {"id": "owner/model", "sha": COMMIT, "siblings": [{"rfilename": name} for name in files]}
+                return self.answer(200, json.dumps(listing).encode())
+            if "locked" in path:
+                return self.answer(401, b"", {"X-Error-Code": "GatedRepo"})
+            body = files[path.rpartition("/")[2]]
+            self.answer(200, body, {"X-Repo-Commit": COMMIT, "ETag": hashlib.sha1(body).hexdigest()})
+
+        do_HEAD = do_GET
+
+        def answer(self, status, body, headers=None):
+            self.send_response(status)
+            for name, value in {"Content-Length": len(body), **(headers or {})}.items():
+                self.send_header(name, value)
+            self.end_headers()
+            if self.command == "GET":
+                self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server.server_port
+        server.shutdown()
+
+
+def fetch(name, port, home):
+    environment = os.environ | {"HF_ENDPOINT": f"http://127.0.0.1:{port}", "HF_HOME": str(home), "HF_HUB_OFFLINE": "0"}
+    return subprocess.check_output([sys.executable, "-c", FETCH, name], env=environment, text=True)
+
+
+def test_a_model_downloads_once_without_torch_and_then_needs_no_network(hub, free_port, tmp_path):
+    first = fetch("owner/model", hub, tmp_path)
+    assert first.startswith(COMMIT)
+    assert first.endswith("model.safetensors tokenizer.json tokenizer_config.json False\n")
+    assert fetch("owner/model", free_port, tmp_path) == first
+
+
+def test_each_failure_says_what_to_do(hub, free_port, tmp_path):
+    assert "Ask for access at https://huggingface.co/owner/locked" in fetch("owner/locked", hub, tmp_path)
+    assert "neither a folder nor a model" in fetch("owner/missing", hub, tmp_path)
+    assert "inerd prepare --model owner/model" in fetch("owner/model", free_port, tmp_path)
