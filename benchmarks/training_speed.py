@@ -159,7 +159,7 @@ def time_peer(job: Job, examples: Dataset, padding_free: bool, micro_batch: int)
         )
         trainer.remove_callback(PrinterCallback)
         trainer.train()
-    assert not trainer.model.is_gradient_checkpointing and trainer.model_wrapped is trainer.model
+    assert not trainer.model.is_activation_checkpointing and trainer.model_wrapped is trainer.model
     trainer.accelerator.free_memory()
     trainer.accelerator.state._reset_state(True)  # Or the next trainer would inherit this one's precision.
     return stopwatch.elapsed

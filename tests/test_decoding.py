@@ -8,6 +8,7 @@ from tiny import FAMILIES, TOKENIZERS, plain_model, sample_sentences, tiny_netwo
 from inerd_train.decoding import engine
 from inerd_train.decoding.engine import Decoder
 from inerd_train.decoding.logits_processor import GrammarLogitsProcessor
+from inerd_train.models import attention
 from inerd_train.sequences.format import Format, Mention
 from inerd_train.sequences.free_text import FreeWalk
 from inerd_train.sequences.grammar import Grammar
@@ -28,6 +29,7 @@ def spans(readings):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_decoder_returns_what_generate_returns(family, style, format, tmp_path, monkeypatch):
     monkeypatch.setitem(engine.STEP_TOKENS, "cpu", 100)  # So that sentences enter while others are decoding.
+    monkeypatch.setattr(attention, "CPU_KEY_ELEMENTS", 8000)  # And so that bands are worked through in parts.
     network, vocabulary = tiny_network(family, style)
     grammar = Grammar(vocabulary, format, TYPES)
     processor = GrammarLogitsProcessor(grammar, SENTENCES)

@@ -66,6 +66,15 @@ def test_packed_loss_and_gradients_equal_single_sentences(family, style, format,
         torch.testing.assert_close(gradient, parameter.grad, rtol=1e-3, atol=1e-4 * max(1, gradient.abs().max()))
 
 
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_bf16_path_stays_close_to_float32(family):
+    network, vocabulary = tiny_network(family, initializer_range=0.1)
+    grammar = Grammar(vocabulary, Format(), LISTS[0])
+    row = training_row([(grammar, examples(vocabulary, sample_sentences()[:8]))], "restricted").row
+    exact = network(row).softmax(1)
+    torch.testing.assert_close(network.bfloat16()(row).softmax(1), exact, atol=0.02, rtol=0)
+
+
 def test_a_row_holds_the_type_list_once_and_attention_does_not_grow_with_it():
     _, vocabulary = tiny_network()
     grammar = Grammar(vocabulary, Format(), LISTS[0])

@@ -3,9 +3,11 @@
 import json
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
+import torch
 import yaml
 from commands import arguments, json_lines, losses, predicted, run
 from tiny import save_tiny_model
@@ -96,6 +98,22 @@ def test_the_token_budget_and_checkpointing_do_not_change_the_curve(tiny_model, 
         **QUICK,
     )
     assert losses(tmp_path / "cut") == pytest.approx(losses(tmp_path / "whole"), abs=1e-5)
+
+
+def test_compiling_does_not_change_the_curve(tiny_model, tmp_path, no_wandb, monkeypatch):
+    # The tracing is real. Generating C++ would add a minute and test only torch.
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="aot_eager"))
+    for name in ("plain", "compiled"):
+        run(
+            "finetune",
+            *["--compile"] * (name == "compiled"),
+            model=tiny_model,
+            output_dir=tmp_path / name,
+            lora=True,
+            **QUICK,
+        )
+    assert torch._dynamo.utils.counters["stats"]["unique_graphs"]
+    assert losses(tmp_path / "compiled") == pytest.approx(losses(tmp_path / "plain"), abs=1e-5)
 
 
 def test_coarse_tuning_on_all_corpora_gives_eight_rows(corpora_dir, tmp_path, capsys, no_wandb, monkeypatch):

@@ -78,6 +78,8 @@ class Decoder:
 
         # If this call is interrupted, the next starts from a clean cache.
         cache, self._cache = self._cache or KeyValueSlots(), None
+        # Growing copies the cache, so begin with about as much as these sentences will need.
+        cache.reserve(len(self._shared) + min(2 * sum(len(each.ids) for each in sentences), self._slot_limit * 5 // 4))
         live: list[_Job] = []
         while waiting or live:
             tokens = sum(len(job.unfed) for job in live)

@@ -1,8 +1,8 @@
 """Attention over a packed row, registered with transformers. Training and decoding both go through it."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
@@ -12,6 +12,7 @@ from inerd_train.sequences.packing import Band, Indices, Row
 
 PACKED_ATTENTION = "inerd_packed"
 FEW_QUERIES = 8
+CPU_KEY_ELEMENTS = 2**20  # Gathered at a time, so that they are still in the cache when they are used.
 
 
 def to_device(indices: Indices, device: torch.device) -> Tensor:
@@ -30,11 +31,13 @@ class KeyValueSlots:
     def used(self) -> int:
         return self.size - len(self._free)
 
+    def reserve(self, size: int) -> None:
+        self._free[:0] = range(size - 1, self.size - 1, -1)
+        self.size = max(self.size, size)
+
     def take(self, count: int) -> list[int]:
         if count > len(self._free):
-            grown = max(self.size * 5 // 4, self.size + count + 1024)
-            self._free[:0] = range(grown - 1, self.size - 1, -1)
-            self.size = grown
+            self.reserve(self.size * 5 // 4 + count)
         slots = self._free[: -count - 1 : -1]
         del self._free[-count:]
         return slots
@@ -52,31 +55,57 @@ class KeyValueSlots:
         return stores
 
 
+class _Tiles(NamedTuple):
+    """Indices into rows of one head's width. They put heads first, so that no later step has to copy."""
+
+    queries: Tensor
+    keys: Tensor
+    mask: Tensor
+
+
 class Layout:
     """A row's tiles on the device, worked out once for all layers."""
 
     def __init__(self, row: Row, device: torch.device, cache: KeyValueSlots | None) -> None:
-        self.bands = row.bands
         self.cache = cache
         self.slots = to_device(row.slots, device)
-        self.places = to_device(row.places, device)
-        self.queries = to_device(np.concatenate([band.queries.ravel() for band in row.bands]), device)
-        self.keys = to_device(np.concatenate([band.keys.ravel() for band in row.bands]), device)
         self.layers: set[torch.nn.Module] = set()
         """Those that have used this layout."""
-        self._masks: dict[int, list[Tensor]] = {}
+        self._row = row
+        self._plans: dict[tuple[int, int], tuple[list[_Tiles], Tensor]] = {}
 
-    def masks(self, group: int, like: Tensor) -> list[Tensor]:
-        if group not in self._masks:
-            self._masks[group] = [_mask(band, group, like) for band in self.bands]
-        return self._masks[group]
+    def plan(self, query: Tensor, key_heads: int) -> tuple[list[_Tiles], Tensor]:
+        """The tiles, and where each token's heads are among their outputs."""
+        tokens, heads, _ = query.shape
+        if (heads, key_heads) not in self._plans:
+            # One query beyond the row's takes the padding's outputs.
+            places = torch.empty((tokens + 1) * heads, dtype=torch.int64, device=query.device)
+            all_tiles, seated = [], 0
+            for band in self._row.bands:
+                for tiles in _tiles(band, heads, key_heads, query):
+                    numbers = torch.arange(seated, seated + len(tiles.queries), device=query.device)
+                    places[tiles.queries] = numbers
+                    all_tiles.append(tiles._replace(queries=tiles.queries % (tokens * heads)))
+                    seated += len(numbers)
+            self._plans[heads, key_heads] = all_tiles, places[: tokens * heads]
+        return self._plans[heads, key_heads]
 
 
-def _mask(band: Band, group: int, like: Tensor) -> Tensor:
-    first, last = (to_device(edge.repeat(group, 1), like.device)[:, None, :, None] for edge in (band.first, band.last))
-    key = torch.arange(band.keys.shape[1], device=like.device)
-    hidden = (key >= band.shared) & ((key < first) | (key > last))
-    return like.new_zeros(hidden.shape).masked_fill_(hidden, -torch.inf)
+def _tiles(band: Band, heads: int, key_heads: int, like: Tensor) -> Iterator[_Tiles]:
+    """Heads that share keys become more queries of one head, so keys are never repeated."""
+    device, group = like.device, heads // key_heads
+    head = torch.arange(heads, device=device).view(key_heads, 1, group)
+    key_head = torch.arange(key_heads, device=device)[:, None]
+    column = torch.arange(band.keys.shape[1], device=device)
+    count = max(1, CPU_KEY_ELEMENTS // (len(column) * key_heads * like.shape[2])) if like.is_cpu else len(band.keys)
+    arrays = (band.queries, band.keys, band.first.repeat(group, 1), band.last.repeat(group, 1))
+    for queries, keys, first, last in zip(*(to_device(array, device).split(count) for array in arrays), strict=True):
+        hidden = (column >= band.shared) & ((column < first[..., None]) | (column > last[..., None]))
+        yield _Tiles(
+            (queries[:, None, :, None] * heads + head).flatten(),
+            (keys[:, None] * key_heads + key_head).flatten(),
+            like.new_zeros(hidden.shape).masked_fill_(hidden, -torch.inf)[:, None],
+        )
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, dropout: float, scale: float) -> Tensor:
@@ -105,23 +134,21 @@ def packed_attention(
     if layout.cache is not None:
         key, value = layout.cache.store(module, layout.slots, key, value)
     key_heads, width = key.shape[1:]
-    group = query.shape[1] // key_heads
-    queries = query.index_select(0, layout.queries).split([band.queries.size for band in layout.bands])
-    keys, values = (
-        states.index_select(0, layout.keys).split([band.keys.size for band in layout.bands]) for states in (key, value)
-    )
+    all_tiles, places = layout.plan(query, key_heads)
+    query_rows, key_rows, value_rows = (states.flatten(0, 1) for states in (query, key, value))
+
+    def take(rows: Tensor, indices: Tensor, tiles: int) -> Tensor:
+        return rows.index_select(0, indices).view(tiles, key_heads, -1, rows.shape[1])
 
     outputs = []
-    for band, mask, *states in zip(layout.bands, layout.masks(group, query), queries, keys, values, strict=True):
-        tiles, height = band.queries.shape
-        # Heads that share keys become more queries of one head: no kernel then needs the keys repeated.
-        tile_query = states[0].view(tiles, height, key_heads, group, width).transpose(1, 2).flatten(2, 3)
-        tile_key, tile_value = (tile.unflatten(0, (tiles, -1)).transpose(1, 2) for tile in states[1:])
-        output = _attend(tile_query, tile_key, tile_value, mask, dropout, scaling or width**-0.5)
-        outputs.append(
-            output.unflatten(2, (height, group)).transpose(1, 2).reshape(tiles * height, key_heads * group, -1)
+    for queries, keys, mask in all_tiles:
+        states = (
+            take(query_rows, queries, len(mask)),
+            take(key_rows, keys, len(mask)),
+            take(value_rows, keys, len(mask)),
         )
-    return torch.cat(outputs).index_select(0, layout.places)[None], None
+        outputs.append(_attend(*states, mask, dropout, scaling or width**-0.5).flatten(0, 2))
+    return torch.cat(outputs).index_select(0, places).view(1, *query.shape[:2], -1), None
 
 
 AttentionInterface.register(PACKED_ATTENTION, packed_attention)

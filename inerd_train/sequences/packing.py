@@ -37,6 +37,7 @@ class Band:
     """Tiles of one shape. A query sees the first `shared` keys of its tile, and those from `first` to `last`."""
 
     queries: Indices
+    """Places in the row. Padding has the place after the last."""
     keys: Indices
     shared: int
     first: Indices
@@ -57,8 +58,6 @@ class Row:
     positions: Indices
     slots: Indices
     bands: list[Band]
-    places: Indices
-    """Where each token stands among the queries of all bands."""
     reads: Indices
     """The tokens whose successor is scored."""
     choices: Choices | None
@@ -97,13 +96,12 @@ def _deal(fed: list[int], seen: list[int], capacity: int) -> Indices:
     return np.array(seats).T
 
 
-def _band(pieces: list[Piece], row_starts: Indices) -> tuple[Band, Indices, Indices]:
-    """The band, its tokens' places in the row, and their places among the band's queries."""
+def _band(pieces: list[Piece], row_starts: Indices, row_length: int) -> Band:
     shared, own_slots = pieces[0].shared, [piece.slots for piece in pieces]
     fed, seen = _lengths([piece.ids for piece in pieces]), _lengths(own_slots)
     decoding = fed[0] < seen[0]
     # Few queries are cheap and copying the list is not, so decoding puts more sentences behind each copy.
-    capacity = max(int(seen.max()), MIN_TILE_KEYS, 2 * len(shared) if decoding else 0)
+    capacity = max(int(seen.max()), MIN_TILE_KEYS, len(shared) if decoding else 0)
     tile, first_query, first_key = _deal(fed.tolist(), seen.tolist(), capacity)
     first_key += len(shared)
     tiles, height = tile.max() + 1, (first_query + fed).max()
@@ -113,12 +111,13 @@ def _band(pieces: list[Piece], row_starts: Indices) -> tuple[Band, Indices, Indi
     keys = np.full((tiles, width), own_slots[0][0])
     keys[:, : len(shared)] = np.arange(shared.start, shared.stop)
     keys.flat[_runs(tile * width + first_key, seen)] = _flat(own_slots)
-    tokens, seats = _runs(row_starts, fed), _runs(tile * height + first_query, fed)
-    queries, first, last = np.zeros((3, tiles, height), np.int64)
-    queries.flat[seats] = tokens
+    seats = _runs(tile * height + first_query, fed)
+    queries = np.full((tiles, height), row_length)
+    queries.flat[seats] = _runs(row_starts, fed)
+    first, last = np.zeros((2, tiles, height), np.int64)
     first.flat[seats] = np.repeat(first_key, fed)
     last.flat[seats] = _runs(first_key + seen - fed, fed)
-    return Band(queries, keys, len(shared), first, last), tokens, seats
+    return Band(queries, keys, len(shared), first, last)
 
 
 def _choices(allowed: Sequence[Sequence[int]], markers: Markers) -> Choices:
@@ -143,20 +142,13 @@ def pack(
     for index, piece in enumerate(pieces):
         members[piece.shared, len(piece.ids) == len(piece.slots)].append(index)
 
-    bands, places, seated = [], np.empty(fed.sum(), np.int64), 0
-    for indices in members.values():
-        band, tokens, seats = _band([pieces[index] for index in indices], row_starts[indices])
-        places[tokens] = seated + seats
-        seated += band.queries.size
-        bands.append(band)
-
+    bands = [_band([pieces[index] for index in band], row_starts[band], fed.sum()) for band in members.values()]
     ends = np.array([len(piece.shared) + len(piece.slots) for piece in pieces])
     return Row(
         ids=_flat([piece.ids for piece in pieces]),
         positions=_runs(ends - fed, fed),
         slots=_flat([piece.slots[-len(piece.ids) :] for piece in pieces]),
         bands=bands,
-        places=places,
         reads=np.array(reads, np.int64),
         choices=None if allowed is None else _choices(allowed, markers),
     )
