@@ -23,9 +23,9 @@ Many = Parameter(consume_multiple=True)
 
 MODELS = ("distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M")
 WORK = {
-    "default switches": Format(),
-    "no type list": Format(type_list=False),
-    "no type list, paper's loss": Format(type_list=False, loss="full"),
+    "default": Format(),
+    "no-list": Format(type_list=False),
+    "no-list-full-loss": Format(type_list=False, loss="full"),
 }
 
 
@@ -41,6 +41,7 @@ def coarse_tuned(model: str, data_dir: Path | None, folder: Path) -> Path:
 def main(
     parts: Annotated[tuple[Part, ...], Many] = ("training", "decoding", "commands"),
     models: Annotated[tuple[str, ...], Many] = MODELS,
+    works: Annotated[tuple[str, ...], Many] = tuple(WORK),
     precision: Precision | None = None,
     data_dir: Annotated[Path | None, Parameter(env_var="INERD_DATA_DIR")] = None,
     trained: Path = Path("runs/benchmarks"),
@@ -70,13 +71,13 @@ def main(
     if "training" in parts:
         training_speed.head()
         for subject in map(real_model, models):
-            for work, format in WORK.items():
-                job = training_speed.Job(subject, corpora, format, precision, 16, steps, seed=seed)
-                training_speed.compare(job, work, [(True, 16), (False, 8)])
+            for work in works:
+                job = training_speed.Job(subject, corpora, WORK[work], precision, 16, steps, seed=seed)
+                training_speed.compare(job, work, [(True, 16), (True, 8)])
     if "decoding" in parts:
         decoding_speed.head()
         for subject in map(real_model, runs):
-            for each, settings in ((sentences, [(8, True), (16, True)]), (3, [(1, True)])):
+            for each, settings in ((sentences, [(16, True), (32, True)]), (3, [(1, True)])):
                 tests = decoding_speed.test_sets(subject, corpora, "test", each, seed)
                 decoding_speed.compare(subject, tests, precision, settings, one_by_one=settings == [(1, True)])
     if "commands" in parts:

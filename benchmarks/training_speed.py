@@ -80,7 +80,7 @@ def time_ours(job: Job, batches: Batches) -> Ours:
     if job.lora:
         add_adapter(network, LORA_RANK, LORA_ALPHA, 0.0)
     if plan.checkpointing:
-        lm.gradient_checkpointing_enable()
+        lm.activation_checkpointing_enable()
     if job.compile:
         compile_layers(lm)
     engine = Engine(network, completed(read_config("none"), job.precision, 1.0), 0.01, 1.0, job.format.loss == "full")

@@ -17,4 +17,6 @@ def test_the_gpu_benchmark_runs_at_a_tiny_shape():
 
 
 def test_the_documented_memory_plan_is_the_calculated_one():
-    assert output_of("memory_plan.py") in (ROOT / "docs" / "memory.md").read_text()
+    table = output_of("memory_plan.py").partition("| Model |")[2]
+    assert "13B, full" in table
+    assert table in (ROOT / "docs" / "memory.md").read_text()

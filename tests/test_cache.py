@@ -1,6 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
+from itertools import cycle
 from operator import eq
 
 import pytest
@@ -65,7 +66,7 @@ def test_prepare_prints_the_counts(tiny_model, capsys):
 def test_gold_written_and_read_back_scores_at_least_99_8(name, corpora_dir):
     (corpus,) = open_corpora([name], data_dir=corpora_dir)
     found = total = 0
-    for split, style, order in zip(("validation", "test"), TOKENIZERS, ("type-first", "mention-first"), strict=True):
+    for split, style, order in zip(corpus.splits, cycle(TOKENIZERS), cycle(("mention-first", "type-first"))):
         prepared = prepare_split(corpus, split, style, lambda style=style: vocabulary(style))
         grammar = Grammar(vocabulary(style), Format(order), list(corpus.types.values()))
         right = sum(

@@ -40,7 +40,7 @@ def model(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def tagger(model):
-    return Tagger.from_pretrained(model)
+    return Tagger.from_pretrained(model, precision="float32")  # In bf16, a close call can depend on the batch.
 
 
 @pytest.fixture
@@ -52,7 +52,7 @@ def predict(model, capfd, tmp_path, monkeypatch):
     def run(*arguments, stdin=b"", model=model):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(stdin))))
         capfd.readouterr()
-        main(["predict", "--model", str(model), *arguments])
+        main(["predict", "--model", str(model), "--precision=float32", *arguments])
         return capfd.readouterr().out
 
     return run
@@ -280,6 +280,6 @@ def test_two_ranks_share_documents_and_the_parts_of_a_long_one(model, tagger, tm
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", f"--master-port={port}"]
-    command = [*launcher, "-m", "inerd_train", "predict", "--model", model, tmp_path / "a.jsonl"]
+    command = [*launcher, "-m", "inerd_train", "predict", "--precision=float32", "--model", model, tmp_path / "a.jsonl"]
     run = subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=300)
     assert records(run.stdout) == expected(tagger, texts)

@@ -67,8 +67,9 @@ def test_an_adapter_holds_trained_marker_rows_and_no_whole_matrix(adapter_run, t
         for path in (adapter_run / "model/adapter_model.safetensors", tmp_path / "base/model.safetensors")
     )
     assert max(tensor.numel() for tensor in tensors.values()) <= 4 * 64
-    for home in ("model.embed_tokens", "lm_head"):
-        rows = tensors[f"base_model.model.{home}.token_adapter.trainable_tokens_delta"][1:]  # <CT> is never a choice.
+    # Of the markers, only <TCS> is ever a choice here, so only its output row has a gradient.
+    for home, trained in (("model.embed_tokens", [0, 1, 2]), ("lm_head", [1])):
+        rows = tensors[f"base_model.model.{home}.token_adapter.trainable_tokens_delta"][trained]
         assert torch.cdist(rows, base[f"{home}.weight"], p=torch.inf).min() > 1e-3
 
 

@@ -155,7 +155,7 @@ def test_from_coarse_tuning_through_two_requeues_to_predictions(cluster):
     cluster.sbatch(*after, SCRIPTS / "finetune.sh", *tuning)
     warn_at_once(cluster, coarse)
     history = folder / "coarse/history.jsonl"
-    cluster.wait_for(lambda: history.exists() and history.stat().st_size)
+    cluster.wait_for(lambda: history.exists() and history.read_text().count("\n") > 1)
     cluster.run("scancel", "--signal=USR1", coarse)
     assert set(cluster.finish().values()) == {"COMPLETED"}, cluster.logs()
 

@@ -11,7 +11,6 @@ from transformers import AttentionInterface
 from inerd_train.sequences.packing import Band, Indices, Row
 
 PACKED_ATTENTION = "inerd_packed"
-FEW_QUERIES = 8
 CPU_KEY_ELEMENTS = 2**20  # Gathered at a time, so that they are still in the cache when they are used.
 
 
@@ -109,7 +108,7 @@ def _tiles(band: Band, heads: int, key_heads: int, like: Tensor) -> Iterator[_Ti
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, dropout: float, scale: float) -> Tensor:
-    if query.is_cpu and query.dtype == torch.bfloat16 and query.shape[2] > FEW_QUERIES:
+    if query.is_cpu and query.dtype == torch.bfloat16:
         # On tiles this small, plain products are two to four times faster than the CPU's fused kernel.
         weights = torch.add(mask, query @ key.transpose(2, 3), alpha=scale).softmax(3)
         return torch.dropout(weights, dropout, train=True) @ value

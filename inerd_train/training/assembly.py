@@ -70,7 +70,7 @@ def start_engine(settings: TrainSettings, inputs: Inputs, parameters: int) -> tu
     elif settings.lora_rank and settings.lora_alpha:
         add_adapter(network, settings.lora_rank, settings.lora_alpha, settings.lora_dropout)
     if settings.activation_checkpointing:
-        network.lm.gradient_checkpointing_enable({"use_reentrant": zero_stage(config) == 3})
+        network.lm.activation_checkpointing_enable({"use_reentrant": zero_stage(config) == 3})
     if settings.compile:
         compile_layers(network.lm)
     rate = settings.learning_rate or default_learning_rate(network, parameters, bool(settings.lora))

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -31,6 +32,7 @@ class StepResult(NamedTuple):
 
 def start_deepspeed() -> None:
     deepspeed.utils.logger.setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", category=FutureWarning, module="torch.distributed")  # About DeepSpeed's calls.
     # Otherwise DeepSpeed spends a minute compiling a shared-memory op on a CPU, which training does not need.
     deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
     if ranks.device().type == "cpu":
