@@ -19,16 +19,16 @@ SENTENCES = 1500
 MEASURE = """
 import resource, subprocess, sys, time
 began = time.perf_counter()
-subprocess.run(sys.argv[1:], capture_output=True)
-print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+status = subprocess.run(sys.argv[1:], capture_output=True).returncode
+print(status, time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
 """
 
 
 def launched(arguments: list[str], cache: Path) -> str:
     command = [sys.executable, "-c", MEASURE, sys.executable, "-m", "inerd_train", *arguments]
     environment = os.environ | {"INERD_CACHE_DIR": str(cache)}
-    elapsed, megabytes = map(float, subprocess.check_output(command, env=environment).split())
-    return f"{elapsed:.2f} s, {megabytes:.0f} MB"
+    status, elapsed, megabytes = map(float, subprocess.check_output(command, env=environment).split())
+    return f"{elapsed:.2f} s, {megabytes:.0f} MB" + ", refused" * bool(status)
 
 
 def report(run: Path, data_dir: Path | None, precision: Precision) -> None:

@@ -41,11 +41,12 @@ def coarse_tuned(model: str, data_dir: Path | None, folder: Path) -> Path:
 def main(
     parts: Annotated[tuple[Part, ...], Many] = ("training", "decoding", "commands"),
     models: Annotated[tuple[str, ...], Many] = MODELS,
+    datasets: Annotated[tuple[str, ...], Many] = ("all",),
     works: Annotated[tuple[str, ...], Many] = tuple(WORK),
     precision: Precision | None = None,
     data_dir: Annotated[Path | None, Parameter(env_var="INERD_DATA_DIR")] = None,
     trained: Path = Path("runs/benchmarks"),
-    steps: int = 8,
+    steps: int = 6,
     sentences: int = 64,
     seed: int = 1,
 ) -> None:
@@ -64,7 +65,7 @@ def main(
     """
     transformers.logging.set_verbosity_error()
     precision = precision or ("bf16" if has_bf16(torch.device("cpu")) else "float32")
-    corpora = without_repeats(open_corpora(["all"], data_dir=data_dir))
+    corpora = without_repeats(open_corpora(datasets, data_dir=data_dir))
     runs = [coarse_tuned(model, data_dir, trained) for model in models] if set(parts) != {"training"} else []
     print(f"{torch.get_num_threads()} threads, {matrix_rate(DTYPES[precision]) / 1e9:.0f} GFLOP/s in {precision}.")
 

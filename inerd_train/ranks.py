@@ -64,6 +64,8 @@ def join() -> None:
 
     # DeepSpeed picks its device by this, and knows nothing of Slurm.
     os.environ["LOCAL_RANK"] = str(device().index if device().type == "cuda" else local_rank())
+    if device().type == "cpu":
+        os.environ.setdefault("DS_ACCELERATOR", "cpu")  # On a Mac it would choose the GPU.
     if dist.is_initialized():
         return
     backend = "gloo"

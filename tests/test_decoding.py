@@ -86,6 +86,21 @@ def test_free_decoding_writes_what_plain_generate_writes(tmp_path):
         assert reading.inventions == walk.inventions != []
 
 
+def test_long_answers_never_overfill_the_cache(monkeypatch):
+    network, vocabulary = tiny_network()
+    grammar = Grammar(vocabulary, Format(type_list=False, loss="full"), TYPES)
+    expected = [reading.inventions for reading in decode(network, grammar, free=True)]
+    used = []
+
+    def watching(row, cache):
+        used.append(cache.used)
+        return network(row, cache)
+
+    monkeypatch.setattr(engine, "CPU_SLOTS", 400)
+    assert [reading.inventions for reading in decode(network, grammar, free=True, forward=watching)] == expected
+    assert 300 < max(used) <= 400
+
+
 def test_a_decoder_runs_its_type_list_once_and_survives_an_interruption():
     network, vocabulary = tiny_network()
     grammar = Grammar(vocabulary, Format(), TYPES)

@@ -71,7 +71,11 @@ def tiny_network(family="llama", style="byte-level", **overrides):
     tokenizer = tiny_tokenizer(style)
     lm = tiny_lm(family, len(tokenizer), **overrides)
     vocabulary = Vocabulary(tokenizer)
-    return wrap(lm, vocabulary, has_markers=False).eval(), vocabulary
+    network = wrap(lm, vocabulary, has_markers=False).eval()
+    with torch.no_grad():  # A new marker ties with the token that it was copied from, and rounding would decide.
+        for rows in network.parameters(recurse=False):
+            rows += 0.02 * torch.randn_like(rows)
+    return network, vocabulary
 
 
 def save_tiny_model(folder, family="llama", style="byte-level", **overrides):

@@ -19,8 +19,10 @@ Progress = Callable[[int], object]
 
 # Tokens per step: enough for matrix products to reach their full rate, and on a CPU few enough to stay in cache.
 STEP_TOKENS = {"cpu": 1024, "cuda": 8192}
-# The share of free GPU memory for keys and values. Sentences keep growing after they enter.
-CACHE_SHARE = 0.3
+# The share of free GPU memory for keys and values, and of that the share up to which new sentences enter.
+CACHE_SHARE = 0.5
+ADMITTING_SHARE = 0.75
+CPU_SLOTS = 40_000
 
 
 @dataclass
@@ -57,7 +59,7 @@ class Decoder:
         self._step_tokens = STEP_TOKENS.get(device.type, STEP_TOKENS["cpu"])
         if free:  # Each live sentence then feeds one token and scores the whole vocabulary.
             self._step_tokens //= 8
-        self._slot_limit = _slot_limit(network) if device.type == "cuda" else 32 * self._step_tokens
+        self._slot_limit = _slot_limit(network) if device.type == "cuda" else CPU_SLOTS
         self._shared = range(len(grammar.prefix))
         self._cache: KeyValueSlots | None = None
 
@@ -79,13 +81,10 @@ class Decoder:
         # If this call is interrupted, the next starts from a clean cache.
         cache, self._cache = self._cache or KeyValueSlots(), None
         # Growing copies the cache, so begin with about as much as these sentences will need.
-        cache.reserve(len(self._shared) + min(2 * sum(len(each.ids) for each in sentences), self._slot_limit * 5 // 4))
+        cache.reserve(len(self._shared) + min(2 * sum(len(each.ids) for each in sentences), self._slot_limit))
         live: list[_Job] = []
         while waiting or live:
-            tokens = sum(len(job.unfed) for job in live)
-            while waiting and (not live or (tokens < self._step_tokens and cache.used + tokens < self._slot_limit)):
-                live.append(self._start(*waiting.pop()))
-                tokens += len(live[-1].unfed)
+            self._schedule(live, waiting, cache)
             self._step(live, cache)
             going, finished = [], 0
             for job in live:
@@ -101,6 +100,20 @@ class Decoder:
                 progress(finished)
         self._cache = cache
         return readings
+
+    def _schedule(self, live: list[_Job], waiting: list[tuple[Reading, Tokens, Window]], cache: KeyValueSlots) -> None:
+        """Fill the step with new sentences. If answers have outgrown the cache, the newest start again later."""
+        tokens = sum(len(job.unfed) for job in live)
+        while waiting and (
+            not live or (tokens < self._step_tokens and cache.used + tokens < ADMITTING_SHARE * self._slot_limit)
+        ):
+            live.append(self._start(*waiting.pop()))
+            tokens += len(live[-1].unfed)
+        while len(live) > 1 and cache.used + tokens > self._slot_limit:
+            job = live.pop()
+            tokens -= len(job.unfed)
+            cache.release(job.slots)
+            waiting.append((job.reading, job.sentence, job.window))
 
     def _start(self, reading: Reading, sentence: Tokens, window: Window) -> _Job:
         tokens = shown(sentence, window.start, window.end, self._window_tokens)

@@ -90,7 +90,13 @@ class Loop:
         assert settings.learning_rate
         learning_rate = settings.learning_rate * schedule(step, self.steps, settings.warmup)
         torch.manual_seed(Random(f"{settings.seed} {step} {ranks.rank()}").getrandbits(32))
-        loss, grad_norm, tokens = self.engine.step(rows, learning_rate)
+        try:
+            loss, grad_norm, tokens = self.engine.step(rows, learning_rate)
+        except torch.OutOfMemoryError as error:
+            raise InerdError(
+                f"The GPU ran out of memory at step {step}. Run the same command with --activation-checkpointing, "
+                f"or with --micro-batch-tokens below {settings.micro_batch_tokens}."
+            ) from error
         if not math.isfinite(loss + grad_norm):
             raise InerdError(
                 f"At step {step} the loss is {loss:.4g} and the gradient's norm {grad_norm:.4g}. The last checkpoint "
