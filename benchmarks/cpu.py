@@ -78,7 +78,7 @@ def main(
     if "decoding" in parts:
         decoding_speed.head()
         for subject in map(real_model, runs):
-            for each, settings in ((sentences, [(16, True), (32, True)]), (3, [(1, True)])):
+            for each, settings in ((sentences, [(16, True), (32, True)]), (28 // len(corpora), [(1, True)])):
                 tests = decoding_speed.test_sets(subject, corpora, "test", each, seed)
                 decoding_speed.compare(subject, tests, precision, settings, one_by_one=settings == [(1, True)])
     if "commands" in parts:

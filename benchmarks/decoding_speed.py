@@ -59,9 +59,12 @@ class _GoldDecoder(Decoder):
 
     def _choose(self, logits: Tensor, jobs: list[Any]) -> tuple[list[float], list[int]]:
         log_probs, _ = super()._choose(logits, jobs)
-        written = (len(job.slots) - len(job.sentence.ids) - 1 for job in jobs)
-        gold = (self.answers[id(job.sentence)][place] for job, place in zip(jobs, written, strict=True))
-        return log_probs, [job.walk.allowed.index(token) for job, token in zip(jobs, gold, strict=True)]
+        picks = []
+        for job in jobs:
+            gold = self.answers[id(job.sentence)][len(job.slots) - len(job.sentence.ids) - 1 :][:1]
+            # A wrong guess has left the gold answer, and its pick is never used.
+            picks.append(job.walk.allowed.index(gold[0]) if gold and gold[0] in job.walk.allowed else 0)
+        return log_probs, picks
 
 
 def decode_ours(network: Network, test: TestSet, one_by_one: bool) -> Found:

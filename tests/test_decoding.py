@@ -86,6 +86,23 @@ def test_free_decoding_writes_what_plain_generate_writes(tmp_path):
         assert reading.inventions == walk.inventions != []
 
 
+@pytest.mark.parametrize("format", FORMATS)
+def test_guessing_saves_steps_and_changes_nothing(format, monkeypatch):
+    network, vocabulary = tiny_network()
+    decoder_steps, found = [], []
+    for thin_tokens in (0, 1000):
+        monkeypatch.setitem(engine.THIN_TOKENS, "cpu", thin_tokens)
+        caches = []
+        forward = lambda row, cache, caches=caches: caches.append(cache) or network(row, cache)  # noqa: E731
+        grammar = Grammar(vocabulary, format, TYPES)
+        found.append([mention for reading in decode(network, grammar, forward=forward) for mention in reading.mentions])
+        decoder_steps.append(len(caches))
+        assert caches[0].used == len(grammar.prefix)  # Every slot came back.
+    assert decoder_steps[1] < decoder_steps[0]
+    assert [m[:3] for m in found[0]] == [m[:3] for m in found[1]]
+    assert [m.score for m in found[0]] == pytest.approx([m.score for m in found[1]], rel=1e-3)
+
+
 def test_long_answers_never_overfill_the_cache(monkeypatch):
     network, vocabulary = tiny_network()
     grammar = Grammar(vocabulary, Format(type_list=False, loss="full"), TYPES)

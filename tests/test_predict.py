@@ -266,7 +266,17 @@ def test_faults_are_named_before_the_model_loads(predict, monkeypatch, arguments
 
 
 def test_a_pipeline_gets_only_results_and_needs_no_training_library(model, tagger):
-    command = [sys.executable, "-X", "importtime", "-m", "inerd_train", "predict", "--model", model]
+    command = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "inerd_train",
+        "predict",
+        "--precision=float32",
+        "--model",
+        model,
+    ]
     run = subprocess.run(command, input=TEXTS[0], capture_output=True, text=True, check=True)
     assert records(run.stdout) == expected(tagger, TEXTS[:1])
     assert "1 documents" in run.stderr

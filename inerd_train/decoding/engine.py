@@ -19,6 +19,9 @@ Progress = Callable[[int], object]
 
 # Tokens per step: enough for matrix products to reach their full rate, and on a CPU few enough to stay in cache.
 STEP_TOKENS = {"cpu": 1024, "cuda": 8192}
+# Up to this many, a step's time is mostly that of reading the weights. Each sentence may guess a few of them.
+THIN_TOKENS = {"cpu": 32, "cuda": 192}
+GUESSED_TOKENS = 6
 # The share of free GPU memory for keys and values, and of that the share up to which new sentences enter.
 CACHE_SHARE = 0.5
 ADMITTING_SHARE = 0.75
@@ -44,6 +47,8 @@ class _Job:
     sentence: Tokens
     unfed: list[int]
     slots: list[int] = field(default_factory=list)
+    guesses: dict[int, int] = field(default_factory=dict)
+    """For a token that may come next, which of this step's reads has already gone on from it."""
 
 
 class Decoder:
@@ -57,6 +62,7 @@ class Decoder:
         self._window_tokens = window_tokens(grammar, network.context)
         device = network.marker_inputs.device
         self._step_tokens = STEP_TOKENS.get(device.type, STEP_TOKENS["cpu"])
+        self._thin_tokens = THIN_TOKENS.get(device.type, THIN_TOKENS["cpu"])
         if free:  # Each live sentence then feeds one token and scores the whole vocabulary.
             self._step_tokens //= 8
         self._slot_limit = _slot_limit(network) if device.type == "cuda" else CPU_SLOTS
@@ -121,27 +127,56 @@ class Decoder:
         walk = FreeWalk(self.grammar, tokens, self._room - len(prompt)) if self._free else Walk(self.grammar, tokens)
         return _Job(reading, window, walk, sentence, prompt)
 
-    def _step(self, jobs: list[_Job], cache: KeyValueSlots) -> None:
+    def _step(self, live: list[_Job], cache: KeyValueSlots) -> None:
         """Feed each job's new tokens, and choose its next one with all that the grammar then forces."""
         pieces, reads, length = [], [], 0
         if not cache.used:
             length = len(self._shared)
             pieces.append(Piece(self.grammar.prefix, cache.take(length)))
-        for job in jobs:
+        for job in live:
             job.slots += cache.take(len(job.unfed))
+        guesses = [] if self._free else self._guess(live, cache)
+        jobs = live + guesses
+        for job in jobs:
             pieces.append(Piece(job.unfed, job.slots, self._shared))
             length += len(job.unfed)
             reads.append(length - 1)
         allowed = None if self._free else [job.walk.allowed or [] for job in jobs]
         log_probs, picks = self._choose(self._forward(pack(pieces, reads, allowed, self.grammar.markers), cache), jobs)
 
-        for job, pick, log_prob in zip(jobs, picks, log_probs, strict=True):
-            walk = job.walk
-            job.unfed = [walk.allowed[pick] if walk.allowed else pick]
-            walk.advance(job.unfed[0], log_prob)
-            while walk.allowed and len(walk.allowed) == 1:
-                job.unfed.append(walk.allowed[0])
-                walk.advance(walk.allowed[0])
+        wasted = dict(enumerate(guesses, len(live)))
+        for read, job in enumerate(live):
+            while True:
+                token = job.walk.allowed[picks[read]] if job.walk.allowed else picks[read]
+                job.unfed = _advance(job.walk, token, log_probs[read])
+                if token not in jobs[read].guesses:
+                    break
+                read = jobs[read].guesses.pop(token)
+                job.slots = wasted.pop(read).slots
+            job.guesses.clear()
+        for guess in wasted.values():
+            cache.release(guess.slots[-len(guess.unfed) :])
+
+    def _guess(self, live: list[_Job], cache: KeyValueSlots) -> list[_Job]:
+        """A thin step costs no less than a fuller one. So feed both ways of each fork, and keep the way taken.
+
+        Most forks are "one more word or the mention's end", so a whole mention and its type often take one step.
+        """
+        jobs = list(live)
+        spare = min(self._thin_tokens - sum(len(job.unfed) for job in live), GUESSED_TOKENS * len(live))
+        for job in jobs:  # It grows, so guesses are built on in turn.
+            if spare <= 0:
+                break
+            if isinstance(job.walk, Walk) and len(job.walk.allowed) == 2:
+                for token in job.walk.allowed:
+                    walk = job.walk.fork()
+                    unfed = _advance(walk, token, 0.0)
+                    if walk.allowed and len(job.slots) + len(unfed) <= self._room:
+                        job.guesses[token] = len(jobs)
+                        slots = job.slots + cache.take(len(unfed))
+                        jobs.append(_Job(job.reading, job.window, walk, job.sentence, unfed, slots))
+                        spare -= len(unfed)
+        return jobs[len(live) :]
 
     def _choose(self, logits: Tensor, jobs: list[_Job]) -> tuple[list[float], list[int]]:
         best = logits.log_softmax(1).max(1)
@@ -160,6 +195,16 @@ class Decoder:
         if not reading.windows_left:
             reading.mentions = _without_overlaps(reading.mentions)
         return None
+
+
+def _advance(walk: Walk | FreeWalk, token: int, log_prob: float) -> list[int]:
+    """Take a token and all that the grammar then forces."""
+    tokens = [token]
+    walk.advance(token, log_prob)
+    while walk.allowed and len(walk.allowed) == 1:
+        tokens.append(walk.allowed[0])
+        walk.advance(tokens[-1])
+    return tokens
 
 
 def _without_overlaps(mentions: list[Mention]) -> list[Mention]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from copy import copy
 from typing import Any
 
 from inerd_train.errors import InerdError
@@ -108,6 +109,11 @@ class Walk:
             self._close_entity() if grammar.type_first else self._enter_type(grammar.trie)
         else:
             self._extend_mention(token)
+
+    def fork(self) -> "Walk":
+        twin = copy(self)
+        twin.mentions = list(self.mentions)  # The only part that changes in place.
+        return twin
 
     def _open_entity(self) -> None:
         end = self._grammar.vocabulary.end
