@@ -151,6 +151,15 @@ def test_a_model_records_how_its_data_cut_hyphens(tiny_model, trained_run, tmp_p
     assert not fetch_model(trained_run).record.splits_hyphens
 
 
+def test_data_with_some_of_a_models_labels_is_scored_on_those_alone(trained_run, tmp_path, no_wandb):
+    (tmp_path / "people").mkdir()
+    lines = json_lines(trained_run / "predictions" / "sample.jsonl")
+    rows = [{"tokens": line["tokens"], "gold": [s for s in line["gold"] if s["type"] == "PER"]} for line in lines]
+    (tmp_path / "people" / "test.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    run("evaluate", model=trained_run, dataset=tmp_path / "people", output_dir=tmp_path / "run", precision="float32")
+    assert metrics(tmp_path / "run")["people"]["per_type"] == {"PER": metrics(trained_run)["sample"]["per_type"]["PER"]}
+
+
 def test_a_model_keeps_its_switches(tiny_model, tmp_path, no_wandb):
     run("finetune", model=tiny_model, output_dir=tmp_path / "paper", recipe="paper", **QUICK)
     flags = {"model": tmp_path / "paper", "dataset": "sample", "max_eval_sentences": 10, "precision": "float32"}

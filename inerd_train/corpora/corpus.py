@@ -27,3 +27,5 @@ class Corpus:
     credit: str = ""
     absent_types: tuple[str, ...] = ()
     """Readable names of types that do not occur in this corpus and cannot be confused with its own."""
+    unscored: frozenset[str] = frozenset()
+    """Labels that are in `types` only because a model expects them. The data has none, so they are not scored."""

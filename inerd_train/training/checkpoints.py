@@ -54,9 +54,8 @@ class Checkpoints:
 
     def _path(self, position: Position) -> Path:
         # A run that stops during a validation and again after it saves two positions at one step.
-        suffix = "-trained" if position.trained else "-validated" * (position.validated_step == position.step)
-        order = 2 if position.trained else bool(suffix)
-        return self._folder / f"step-{position.step:09}-{order:d}{suffix}"
+        validated = position.validated_step == position.step
+        return self._folder / f"step-{position.step:09}{'-validated' * validated}{'-last' * position.trained}"
 
     def best(self, position: Position) -> Path:
         return self._folder / f"best-{position.best_step:09}"

@@ -117,11 +117,12 @@ def _predictions(split: PreparedSplit, rows: list[int], found: dict[tuple[str, i
     predictions = []
     for row, words, gold in zip(rows, columns["words"], columns["spans"], strict=True):
         reading = found[split.corpus.name, row]
+        predicted = [ScoredSpan(start, end, labels[kind], chance) for start, end, kind, chance in reading.mentions]
         predictions.append(
             Prediction(
                 words,
                 [Span(start, end, labels[kind]) for start, end, kind in gold],
-                [ScoredSpan(start, end, labels[kind], chance) for start, end, kind, chance in reading.mentions],
+                [span for span in predicted if span.type not in split.corpus.unscored],
                 [Invention(text, MALFORMED if kind is None else labels[kind]) for text, kind in reading.inventions],
             )
         )

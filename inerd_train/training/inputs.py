@@ -72,7 +72,9 @@ def _with_learnt_names(corpus: Corpus, source: ModelSource, scoring: bool) -> Co
     learnt = [known for known in reversed(source.record.corpora) if corpus.types.keys() <= known.types.keys()]
     if not scoring:
         learnt = [known for known in learnt if known.types.keys() == corpus.types.keys()]
-    return replace(corpus, types=learnt[0].types) if learnt else corpus
+    if not learnt:
+        return corpus
+    return replace(corpus, types=learnt[0].types, unscored=frozenset(learnt[0].types.keys() - corpus.types.keys()))
 
 
 def prepare_inputs(settings: DataSettings) -> None:
