@@ -100,6 +100,20 @@ def test_the_token_budget_and_checkpointing_do_not_change_the_curve(tiny_model, 
     assert losses(tmp_path / "cut") == pytest.approx(losses(tmp_path / "whole"), abs=1e-5)
 
 
+def test_a_config_written_for_the_transformers_trainer_works(tiny_model, tmp_path, no_wandb):
+    zero = {"stage": 3, "overlap_comm": True, "reduce_bucket_size": "auto", "offload_optimizer": None}
+    config = {"zero_optimization": zero, "fp16": {"enabled": "auto"}, "train_batch_size": "auto"}
+    config |= {"optimizer": {"type": "AdamW", "params": {"lr": "auto"}}, "gradient_accumulation_steps": 4}
+    path = tmp_path / "ds.json"
+    path.write_text(json.dumps(config), encoding="utf-8-sig")
+    for name, deepspeed in (("theirs", path), ("plain", "none")):
+        run("finetune", model=tiny_model, output_dir=tmp_path / name, deepspeed=deepspeed, **QUICK)
+    assert losses(tmp_path / "theirs") == pytest.approx(losses(tmp_path / "plain"), abs=1e-4)
+    path.write_text(json.dumps({"zero_optimization": {"stage": "2"}}))
+    with pytest.raises(InerdError, match="must be the number 0, 1, 2 or 3"):
+        run("finetune", model=tiny_model, deepspeed=path, **QUICK)
+
+
 def test_compiling_does_not_change_the_curve(tiny_model, tmp_path, no_wandb, monkeypatch):
     # The tracing is real. Generating C++ would add a minute and test only torch.
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="aot_eager"))

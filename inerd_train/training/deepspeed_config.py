@@ -30,6 +30,8 @@ def read_config(name: str) -> dict[str, Any]:
         raise InerdError(f"{path} is not JSON: {error}") from error
     if not isinstance(config, dict) or not isinstance(config.setdefault("zero_optimization", {}), dict):
         raise InerdError(f"{path} is not a DeepSpeed config: it and its zero_optimization must be JSON objects.")
+    if zero_stage(config) not in range(4):
+        raise InerdError(f"{path}: the ZeRO stage must be the number 0, 1, 2 or 3, not {zero_stage(config)!r}.")
     return {key: value for key, value in config.items() if key not in _SET_BY_FLAGS}
 
 
@@ -38,7 +40,7 @@ def zero_stage(config: dict[str, Any]) -> int:
 
 
 def offloads(config: dict[str, Any]) -> bool:
-    return config["zero_optimization"].get("offload_optimizer", {}).get("device", "none") != "none"
+    return (config["zero_optimization"].get("offload_optimizer") or {}).get("device", "none") != "none"
 
 
 def completed(config: dict[str, Any], precision: Precision, max_grad_norm: float) -> dict[str, Any]:
