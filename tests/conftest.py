@@ -44,6 +44,11 @@ def trained_run(tmp_path_factory, tiny_model):
 
 
 @pytest.fixture
+def no_wandb(monkeypatch):
+    monkeypatch.setenv("WANDB_MODE", "disabled")
+
+
+@pytest.fixture
 def free_port():
     from commands import unused_port
 

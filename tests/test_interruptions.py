@@ -33,9 +33,7 @@ SAVE = "inerd_train.training.checkpoints:_write_file"
 VALIDATION = "inerd_train.decoding.engine:Decoder._start"
 
 
-@pytest.fixture(autouse=True)
-def _no_wandb(monkeypatch):
-    monkeypatch.setenv("WANDB_MODE", "disabled")
+pytestmark = pytest.mark.usefixtures("no_wandb")
 
 
 @pytest.fixture(scope="module")

@@ -19,9 +19,7 @@ from inerd_train.models.source import fetch_model
 QUICK = {"dataset": "sample", "epochs": 1, "max_train_sentences": 64, "max_eval_sentences": 12, "precision": "float32"}
 
 
-@pytest.fixture(autouse=True)
-def _no_wandb(monkeypatch):
-    monkeypatch.setenv("WANDB_MODE", "disabled")
+pytestmark = pytest.mark.usefixtures("no_wandb")
 
 
 def generated(loader, model, run_folder):

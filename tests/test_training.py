@@ -21,11 +21,6 @@ ROOT = Path(__file__).parents[1]
 QUICK = {"dataset": "sample", "epochs": 1, "max_train_sentences": 48, "max_eval_sentences": 10, "precision": "float32"}
 
 
-@pytest.fixture
-def no_wandb(monkeypatch):
-    monkeypatch.setenv("WANDB_MODE", "disabled")
-
-
 def metrics(folder):
     return json.loads((folder / "metrics.json").read_text())
 

@@ -23,8 +23,7 @@ CASES = {
 RUN_ALL = "import json, sys\nfrom inerd_train.cli import main\nfor words in json.loads(sys.argv[1]): main(words)"
 
 
-def test_two_nodes_give_the_curve_and_predictions_of_one_process(tmp_path, monkeypatch):
-    monkeypatch.setenv("WANDB_MODE", "disabled")
+def test_two_nodes_give_the_curve_and_predictions_of_one_process(tmp_path, no_wandb):
     model = save_tiny_model(tmp_path / "base")
     scoring = {name: SETTINGS[name] for name in ("dataset", "max_eval_sentences", "precision")}
     commands = [

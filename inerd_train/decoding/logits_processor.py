@@ -41,7 +41,7 @@ class GrammarLogitsProcessor(LogitsProcessor):
     @property
     def max_new_tokens(self) -> int:
         """The longest answer that the grammar allows."""
-        return max(len(tokens.ids) + tokens.words * self._grammar.entity_overhead + 1 for tokens in self._sentences)
+        return max(map(self._grammar.longest_answer, self._sentences))
 
     def inputs(self, device: torch.device | str = "cpu") -> dict[str, Tensor]:
         """The prompts, padded on the left."""

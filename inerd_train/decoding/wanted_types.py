@@ -6,9 +6,9 @@ from typing import NamedTuple
 from inerd_train.corpora.catalogue import CATALOGUE
 from inerd_train.errors import InerdError
 from inerd_train.models.record import ModelRecord
+from inerd_train.sequences.grammar import MAX_TYPES
 
 GENERAL_TYPES = ("person", "organisation", "location", "product", "event", "creative work")
-MOST_TYPES = 1000
 LONGEST_NAME = 200
 
 
@@ -57,8 +57,8 @@ def _general_types(card: ModelRecord, own: list[str]) -> list[str]:
 
 def _checked(types: Iterable[str]) -> list[str]:
     names = [types] if isinstance(types, str) else list(types)
-    if not 0 < len(names) <= MOST_TYPES:
-        raise InerdError(f"{len(names):,} types were asked for. Name 1 to {MOST_TYPES:,}, or leave the types out.")
+    if not 0 < len(names) <= MAX_TYPES:
+        raise InerdError(f"{len(names):,} types were asked for. Name 1 to {MAX_TYPES:,}, or leave the types out.")
     for name in names:
         if not isinstance(name, str) or not 0 < len(_key(name)) <= LONGEST_NAME:
             raise InerdError(f"a type is a name of 1 to {LONGEST_NAME} characters, not {name!r:.60}")

@@ -7,6 +7,8 @@ from torch import Tensor, nn
 from transformers.activations import FastGELUActivation, NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
+from inerd_train.models.sharding import whole_shape
+
 _PLAIN_RMS_NORMS = ("LlamaRMSNorm", "MistralRMSNorm", "Qwen2RMSNorm", "Qwen3RMSNorm")
 
 
@@ -16,8 +18,7 @@ def fuse_layers(lm: Any) -> None:
         if isinstance(module, NewGELUActivation | FastGELUActivation):
             lm.set_submodule(name, nn.GELU(approximate="tanh"))
         elif type(module).__name__ in _PLAIN_RMS_NORMS:
-            shape = getattr(module.weight, "ds_shape", module.weight.shape)
-            norm = nn.RMSNorm(shape, module.variance_epsilon, elementwise_affine=False)
+            norm = nn.RMSNorm(whole_shape(module.weight), module.variance_epsilon, elementwise_affine=False)
             norm.weight = module.weight
             lm.set_submodule(name, norm)
 

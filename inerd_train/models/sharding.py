@@ -3,7 +3,12 @@
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from torch import Tensor
+from torch import Size, Tensor
+
+
+def whole_shape(weight: Tensor) -> Size:
+    """A sharded weight's own shape is empty."""
+    return getattr(weight, "ds_shape", weight.shape)
 
 
 def gathered(weight: Tensor, modify: bool = False) -> AbstractContextManager[Any]:

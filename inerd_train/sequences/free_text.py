@@ -7,13 +7,12 @@ from inerd_train.sequences.grammar import Grammar
 
 
 class FreeWalk:
-    """Takes any token, until the model ends or has written `cap` of them."""
+    """Takes any token, until the model ends or its answer is longer than any valid one or than `room`."""
 
     def __init__(self, grammar: Grammar, sentence: Tokens, room: int) -> None:
         self._grammar = grammar
         self._sentence = sentence
-        longest_valid_answer = len(sentence.ids) + sentence.words * grammar.entity_overhead + 1
-        self._tokens_left = min(room, longest_valid_answer)
+        self._tokens_left = min(room, grammar.longest_answer(sentence))
         self._entry: list[int] = []
         self._log_prob = 0.0
         self.allowed: list[int] | None = None

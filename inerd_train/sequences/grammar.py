@@ -59,6 +59,10 @@ class Grammar:
             ids += name + words if self.type_first else words + name
         return [*ids, self.vocabulary.end]
 
+    def longest_answer(self, sentence: Tokens) -> int:
+        """In tokens: every word is an entity of the longest type."""
+        return len(sentence.ids) + sentence.words * self.entity_overhead + 1
+
     def read(self, sentence: Tokens, answer: Iterable[int]) -> list[Mention]:
         """The mentions in an answer that follows the grammar."""
         walk = Walk(self, sentence)

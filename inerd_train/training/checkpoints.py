@@ -19,6 +19,7 @@ from torch import Tensor
 from inerd_train import ranks
 from inerd_train.errors import InerdError
 from inerd_train.files import atomic, flush_to_disk, write_text
+from inerd_train.models.sharding import whole_shape
 from inerd_train.results.run_folder import RunFolder
 from inerd_train.training.engine import Engine
 from inerd_train.training.optimizer import STATE
@@ -149,7 +150,7 @@ def _read_position(checkpoint: Path) -> Position:
 
 
 def _write_tensors(engine: Engine, folder: Path) -> None:
-    sizes = {name: getattr(each, "ds_numel", each.numel()) for name, each in engine.trainable.items()}
+    sizes = {name: whole_shape(each).numel() for name, each in engine.trainable.items()}
     limit = min(FILE_PARAMETERS, sum(sizes.values()) // ranks.world_size())
     files: list[list[str]] = [[]]
     for name in sizes:

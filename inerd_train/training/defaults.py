@@ -7,7 +7,7 @@ from typing import Any
 
 from inerd_train.errors import InerdError
 from inerd_train.models.network import Network
-from inerd_train.models.sharding import gathered
+from inerd_train.models.sharding import gathered, whole_shape
 from inerd_train.models.source import ModelSource
 from inerd_train.settings import TrainSettings
 
@@ -53,7 +53,7 @@ def with_defaults(
 def default_learning_rate(network: Network, parameters: int, lora: bool) -> float:
     if lora:
         return LORA_RATE[parameters > LORA_ABOVE_PARAMETERS]
-    matrices = [each for each in network.lm.parameters() if len(getattr(each, "ds_shape", each.shape)) > 1]
+    matrices = [each for each in network.lm.parameters() if len(whole_shape(each)) > 1]
     sizes = []
     for matrix in matrices[:: max(1, len(matrices) // 23)]:
         with gathered(matrix):

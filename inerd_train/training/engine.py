@@ -17,6 +17,7 @@ from inerd_train.errors import InerdError
 from inerd_train.models.attention import to_device
 from inerd_train.models.cpu import keep_freed_memory
 from inerd_train.models.network import Network
+from inerd_train.models.sharding import whole_shape
 from inerd_train.sequences.examples import TrainingRow
 from inerd_train.sequences.packing import filler
 from inerd_train.training.deepspeed_config import zero_stage
@@ -69,7 +70,7 @@ class Engine:
         self.trainable = {name: each for name, each in network.named_parameters() if each.requires_grad}
         decays: dict[float, list[torch.nn.Parameter]] = {}
         for parameter in self.trainable.values():
-            is_matrix = len(getattr(parameter, "ds_shape", parameter.shape)) > 1
+            is_matrix = len(whole_shape(parameter)) > 1
             decays.setdefault(weight_decay if is_matrix else 0.0, []).append(parameter)
         groups = [{"params": parameters, "weight_decay": decay} for decay, parameters in decays.items()]
         self.optimizer = (

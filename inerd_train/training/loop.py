@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from random import Random
@@ -80,18 +81,19 @@ class Loop:
                     last_save = time.monotonic()
                 if position.step >= remaining.start:  # A job that was warned while it loaded still gains a step.
                     stopping.stop_if_requested()
-                began = time.perf_counter()
-                bar.set_postfix(loss=f"{self._step(next(ahead), began):.3f}", refresh=False)
+                loss = self._step(ahead)
+                bar.set_postfix(loss=f"{loss:.3f}", refresh=False)
                 bar.update()
 
-    def _step(self, rows: list[TrainingRow | None], began: float) -> float:
+    def _step(self, ahead: Iterator[list[TrainingRow | None]]) -> float:
+        began = time.perf_counter()
         settings, position = self.settings, self.position
         step = position.step + 1
         assert settings.learning_rate
         learning_rate = settings.learning_rate * schedule(step, self.steps, settings.warmup)
         torch.manual_seed(Random(f"{settings.seed} {step} {ranks.rank()}").getrandbits(32))
         try:
-            loss, grad_norm, tokens = self.engine.step(rows, learning_rate)
+            loss, grad_norm, tokens = self.engine.step(next(ahead), learning_rate)
         except torch.OutOfMemoryError as error:
             raise InerdError(
                 f"The GPU ran out of memory at step {step}. Run the same command with --activation-checkpointing, "

@@ -30,10 +30,6 @@ RUNS = Path("runs")
 LIBRARIES = ("inerd-train", "torch", "transformers", "peft", "deepspeed", "datasets", "seqeval")
 
 
-def _plain(value: Any) -> Any:
-    return json.loads(json.dumps(value, default=str))
-
-
 def _digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()
 
@@ -111,9 +107,9 @@ class Run:
 
     def _start(self, settings: RunSettings, parameters: int) -> None:
         source = self._inputs.source
-        config = {
+        config: dict[str, Any] = {
             "command": self.command,
-            "settings": _plain(asdict(settings))
+            "settings": asdict(settings)
             | {
                 "dataset": settings.dataset or list(self._data),
                 "model": source.name,
@@ -134,7 +130,8 @@ class Run:
             "wandb_id": self.earlier["wandb_id"] if self.earlier else secrets.token_hex(6),
         }
         del config["settings"]["local_rank"]
-        self.folder.write_config(_plain(config))
+        config = json.loads(json.dumps(config, default=str))  # Paths become text.
+        self.folder.write_config(config)
         self.folder.write_status("running")
         ranks.say(f"Run folder: {self.folder.path}")
         self._tracker = Tracker(self.folder.path, config)
