@@ -160,6 +160,15 @@ def test_dropout_is_on_only_when_asked_for(unbroken):
     assert losses(unbroken(0.1)) != losses(unbroken(0.0)) == losses(unbroken(0.1, dropout=False))
 
 
+def test_other_files_among_the_checkpoints_are_left_alone(models, tmp_path):
+    checkpoints = tmp_path / "run" / "checkpoints"
+    train(tmp_path / "run", models[0.0], fault=Fault(STEP, 3, signal.SIGTERM))
+    (checkpoints / ".DS_Store").touch()
+    (checkpoints / "my-copy").mkdir()
+    finish(tmp_path / "run", models[0.0])
+    assert sorted(path.name for path in checkpoints.iterdir()) == [".DS_Store", "my-copy"]
+
+
 def test_more_ranks_than_sentences(models, unbroken, tmp_path):
     flags = {"batch_size": 2, "max_train_sentences": 8, "max_eval_sentences": 2, "loss": "full"}
     finish(tmp_path / "run", models[0.0], 3, deepspeed=ZERO3, **flags)

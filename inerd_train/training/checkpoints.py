@@ -5,8 +5,9 @@ take turns to write. The schedule, the position in the data and the random state
 """
 
 import json
+import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -26,6 +27,7 @@ from inerd_train.training.optimizer import STATE
 from inerd_train.training.optimizer_state import read_state, restore_state
 
 FORMAT_VERSION = 1
+_OWN_NAME = re.compile(r"\.?(step|best)-\d{9}")
 FILE_PARAMETERS = 2**27  # 1.5 GiB, which a rank holds in RAM while it writes.
 
 
@@ -129,8 +131,12 @@ class Checkpoints:
             self._run.model.unlink(missing_ok=True)
         kept = self._saved()[-self._keep :]
         kept += [self.best(each) for each in (position, *map(_read_position, kept))]
+        self.clear(kept)
+
+    def clear(self, kept: Collection[Path] = ()) -> None:
+        """On the main rank: delete checkpoints, best models and their drafts, and nothing else."""
         for path in sorted(self._folder.iterdir()):
-            if path not in kept:
+            if _OWN_NAME.match(path.name) and path not in kept:
                 # Renamed first, so that a kill cannot leave half a checkpoint under a good name.
                 shutil.rmtree(path if path.name.startswith(".") else path.rename(path.with_name(f".{path.name}.old")))
 

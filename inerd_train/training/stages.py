@@ -1,7 +1,6 @@
 """A training run from end to end: train or resume, then score the best model."""
 
 import gc
-import shutil
 from dataclasses import replace
 
 import torch
@@ -29,16 +28,15 @@ from inerd_train.training.runs import Run
 
 def run_stages(run: Run, settings: TrainSettings, inputs: Inputs, format: Format) -> None:
     folder = run.folder
+    checkpoints = Checkpoints(folder, settings.keep_checkpoints)
     # A real folder in place of the link means that only the clearing up was left.
     if not ranks.on_main(lambda: folder.model.is_dir() and not folder.model.is_symlink()):
-        checkpoints = Checkpoints(folder, settings.keep_checkpoints)
         position = _train(run, settings, inputs, format, checkpoints)
         gc.collect()
         torch.cuda.empty_cache()
         _score_best(run, settings, inputs, format, checkpoints, position)
     if ranks.is_main():
-        for path in folder.checkpoints.iterdir():
-            shutil.rmtree(path)
+        checkpoints.clear()
     run.finish()
 
 
