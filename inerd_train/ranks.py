@@ -1,9 +1,11 @@
 """Who am I, under python, deepspeed, torchrun or srun, and the few things that ranks tell each other."""
 
+import atexit
 import os
 import sys
 from collections.abc import Callable
 from datetime import timedelta
+from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from inerd_train.errors import InerdError
@@ -90,6 +92,26 @@ def _first_slurm_node() -> str:
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()[0]
 
 
+@cache
+def _messages() -> Any:
+    """A group that no library holds on to, so that its threads can be joined before Python shuts down.
+
+    A Gloo thread that is still freeing the last message by then aborts the process, though the job is done.
+    """
+    import torch.distributed as dist
+
+    atexit.register(_close_messages)
+    return dist.new_group(backend="gloo", timeout=TIMEOUT)
+
+
+def _close_messages() -> None:
+    import torch.distributed as dist
+
+    if dist.is_initialized() and _messages.cache_info().currsize:
+        dist.destroy_process_group(_messages())
+    _messages.cache_clear()
+
+
 def gather(value: T) -> list[T]:
     """Every rank's value, on every rank."""
     if world_size() == 1:
@@ -97,7 +119,7 @@ def gather(value: T) -> list[T]:
     import torch.distributed as dist
 
     values: list[Any] = [None] * world_size()
-    dist.all_gather_object(values, value)
+    dist.all_gather_object(values, value, _messages())
     return values
 
 
@@ -109,7 +131,7 @@ def total(*numbers: float) -> list[float]:
     import torch.distributed as dist
 
     sums = torch.tensor(numbers, dtype=torch.float64)
-    dist.all_reduce(sums)
+    dist.all_reduce(sums, group=_messages())
     return sums.tolist()
 
 
