@@ -24,9 +24,9 @@ def fuse_layers(lm: Any) -> None:
 
 
 def compile_layers(lm: Any) -> None:
-    """A feed-forward layer's only changing size is the row's length, so it compiles once. Attention's are three."""
-    for name, module in lm.named_modules():
-        if name.endswith(".mlp"):
+    """Around its attention, a layer's only changing size is the row's length, so one compilation serves all."""
+    for module in lm.modules():
+        if type(module).__name__ in lm._no_split_modules:
             module.compile(dynamic=True)
 
 
