@@ -61,6 +61,8 @@ class RunSettings(DataSettings):
     """What an entity starts with. Default: the model's own, else mention-first."""
     type_list: bool | None = None
     """Put the wanted types before the sentence. Default: the model's own, else on."""
+    split: Split = "test"
+    """The split to score, which training does at its end. Pass validation while you try out settings."""
     max_eval_sentences: Count = None
     """Score a seeded sample of each corpus."""
     precision: Precision | None = None
@@ -80,8 +82,6 @@ class RunSettings(DataSettings):
 @Parameter(name="*")
 @dataclass(kw_only=True)
 class EvaluateSettings(RunSettings):
-    split: Split = "test"
-    """The split to score."""
     decoding: Decoding = "informed"
     """free drops the grammar: the paper's ablation."""
 

@@ -57,6 +57,13 @@ def test_the_deepspeed_launcher_runs_the_script_and_compiles_nothing(tiny_model,
     assert not (tmp_path / "ops").exists()
 
 
+def test_a_trial_run_can_leave_the_test_split_unseen(tiny_model, tmp_path, no_wandb):
+    run("finetune", model=tiny_model, output_dir=tmp_path / "run", split="validation", **QUICK)
+    (validated,) = (entry["f1"] for entry in json_lines(tmp_path / "run" / "history.jsonl") if "f1" in entry)
+    scores = metrics(tmp_path / "run")["sample"]
+    assert (scores["split"], scores["f1"]) == ("validation", validated)
+
+
 def test_the_best_model_is_kept_and_patience_stops_the_run(tiny_model, tmp_path, no_wandb):
     folder = tmp_path / "run"
     run(

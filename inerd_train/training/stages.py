@@ -106,9 +106,12 @@ def _score_best(
     """The model is read back from disk, so the scores are those that `inerd evaluate` gives it."""
     best = fetch_model(checkpoints.best(position) / "model", inputs.source.whole.name)
     network = load_for_decoding(best, inputs.vocabulary, settings.precision, ranks.device(), settings.trust_remote_code)
-    splits = [inputs.prepared(corpus, "test" if "test" in corpus.splits else "validation") for corpus in inputs.corpora]
+    splits = [
+        inputs.prepared(corpus, settings.split if settings.split in corpus.splits else "validation")
+        for corpus in inputs.corpora
+    ]
     for split in splits:
-        if split.split != "test":
+        if split.split != settings.split:
             ranks.say(f"{split.corpus.name} has no test split, so its score is on validation, which chose the model.")
     evaluation = Evaluation(splits, inputs.vocabulary, format, "informed", settings.max_eval_sentences)
     with stopping.deferring_interrupts():
