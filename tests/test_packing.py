@@ -28,13 +28,17 @@ def loss_alone(lm, grammar, example, loss):
     prompt = grammar.prefix + grammar.prompt(example.sentence)
     answer = grammar.answer(*example)
     logits = lm(torch.tensor([prompt + answer])).logits[0, len(prompt) - 1 : -1]
-    if loss == "restricted":
-        walk, mask = Walk(grammar, example.sentence), torch.full_like(logits, -torch.inf)
-        for place, token in enumerate(answer):
-            mask[place, walk.allowed] = 0
-            walk.advance(token)
-        logits = logits + mask
-    return cross_entropy(logits, torch.tensor(answer), reduction="sum")
+    if loss == "full":
+        return cross_entropy(logits, torch.tensor(answer), reduction="sum")
+    walk, end, total = Walk(grammar, example.sentence), grammar.vocabulary.end, 0
+    for scores, token in zip(logits, answer, strict=True):
+        if end in walk.allowed and not grammar.type_first:
+            for word in walk.allowed[: walk.allowed.index(token) + (token != end)]:
+                total -= scores[[end, word]].log_softmax(0)[int(word == token)]
+        else:
+            total -= scores[walk.allowed].log_softmax(0)[walk.allowed.index(token)]
+        walk.advance(token)
+    return total
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,13 @@ from transformers import LogitsProcessor
 
 from inerd_train.corpora.sentence import Span
 from inerd_train.errors import InerdError
+from inerd_train.models.choosing import choice_log_probs
 from inerd_train.models.source import fetch_model
 from inerd_train.models.tokenizer import load_vocabulary
+from inerd_train.sequences.format import InOrder
 from inerd_train.sequences.grammar import Grammar, Walk
+
+BANNED = -1e4
 
 
 class GrammarLogitsProcessor(LogitsProcessor):
@@ -53,20 +57,15 @@ class GrammarLogitsProcessor(LogitsProcessor):
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         beams = len(input_ids) // len(self._sentences)
         earlier, self._walks = self._walks, {}
-        rows: list[int] = []
-        tokens: list[int] = []
+        allowed: list[list[int]] = []
         for row, answer in enumerate(map(tuple, input_ids[:, self._width :].tolist())):
             sentence = row // beams
             # Beams fork and swap, so a walk is found by its answer so far, and replayed if another beam took it.
             walk = earlier.pop((sentence, answer[:-1]), None) if answer else None
             unread = answer[-1:] if walk else answer
             walk = self._walks[sentence, answer] = _follow(walk or self._walk(sentence), unread)
-            allowed = walk.allowed or [self._grammar.vocabulary.end]
-            rows += [row] * len(allowed)
-            tokens += allowed
-        masked = torch.full_like(scores, -torch.inf)
-        masked[rows, tokens] = scores[rows, tokens]
-        return masked
+            allowed.append(walk.allowed or [self._grammar.vocabulary.end])
+        return _constrained(scores, allowed)
 
     def spans(self, sequences: Tensor) -> list[list[Span]]:
         """The entities in each sequence that `generate` returned, with offsets in words."""
@@ -77,6 +76,19 @@ class GrammarLogitsProcessor(LogitsProcessor):
 
     def _walk(self, sentence: int) -> Walk:
         return Walk(self._grammar, self._sentences[sentence])
+
+
+def _constrained(scores: Tensor, allowed: list[list[int]]) -> Tensor:
+    """The log-probabilities that the decoder gives the allowed tokens, and -inf for all others."""
+    places = [(row, column, token) for row, tokens in enumerate(allowed) for column, token in enumerate(tokens)]
+    rows, columns, tokens = torch.tensor(places, device=scores.device).T
+    logits = scores.new_full((len(allowed), max(map(len, allowed))), -torch.inf)
+    # Another processor may have banned a token, and -inf would read as padding.
+    logits[rows, columns] = scores[rows, tokens].clamp(min=BANNED)
+    in_order = torch.tensor([isinstance(each, InOrder) for each in allowed], device=scores.device)
+    constrained = torch.full_like(scores, -torch.inf)
+    constrained[rows, tokens] = choice_log_probs(logits, in_order)[rows, columns]
+    return constrained
 
 
 def _follow(walk: Walk, tokens: Sequence[int]) -> Walk:

@@ -4,18 +4,19 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
-from inerd_train.sequences.packing import Band, Indices, Row
+from inerd_train.sequences.packing import Band, Row
 
 PACKED_ATTENTION = "inerd_packed"
 CPU_KEY_ELEMENTS = 2**20  # Gathered at a time, so that they are still in the cache when they are used.
 
 
-def to_device(indices: Indices, device: torch.device) -> Tensor:
-    return torch.from_numpy(indices).to(device, non_blocking=True)
+def to_device(array: NDArray[Any], device: torch.device) -> Tensor:
+    return torch.from_numpy(array).to(device, non_blocking=True)
 
 
 class KeyValueSlots:
@@ -115,6 +116,7 @@ def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, dropout: fl
     return scaled_dot_product_attention(query, key, value, mask, dropout, scale=scale)
 
 
+@torch.compiler.disable  # Its tiles change shape in every pass.
 def packed_attention(
     module: torch.nn.Module,
     query: Tensor,

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding, linear, pad
 
 from inerd_train.models.attention import PACKED_ATTENTION, KeyValueSlots, Layout, to_device
+from inerd_train.models.choosing import choice_log_probs
 from inerd_train.models.fusion import fuse_layers
 from inerd_train.sequences.format import Markers
 from inerd_train.sequences.packing import Choices, Row
@@ -89,4 +90,5 @@ class Network(nn.Module):
             bias = None if head.bias is None else head.bias[words].float()
             word_logits = linear(hidden.float(), embedding(words, head.weight, sparse=self._sparse).float(), bias)
         logits = pad(torch.cat([marker_logits, word_logits], 1), (1, 0), value=-torch.inf)
-        return logits.gather(1, to_device(choices.picks, hidden.device))
+        picks, in_order = (to_device(array, hidden.device) for array in (choices.picks, choices.in_order))
+        return choice_log_probs(logits.gather(1, picks), in_order)

@@ -21,12 +21,21 @@ class Format:
     def switched(self, order: Order | None, type_list: bool | None, loss: Loss | None = None) -> "Format":
         return Format(order or self.order, self.type_list if type_list is None else type_list, loss or self.loss)
 
+    @property
+    def scans_for_mentions(self) -> bool:
+        """Whether a mention's first word is chosen by going through the sentence, and not by a softmax."""
+        return self.order == "mention-first" and self.loss == "restricted"
+
     def require_free_decoding(self) -> None:
         if self.loss == "restricted":
             raise InerdError(
                 "Free decoding needs a model trained with --loss full. "
                 "The restricted loss teaches a model to choose only among the tokens that the grammar allows."
             )
+
+
+class InOrder(list[int]):
+    """Allowed tokens that are weighed one after the other, each against the last."""
 
 
 class Markers(NamedTuple):

@@ -6,7 +6,7 @@ from copy import copy
 from typing import Any
 
 from inerd_train.errors import InerdError
-from inerd_train.sequences.format import Format, Mention, Tokens
+from inerd_train.sequences.format import Format, InOrder, Mention, Tokens
 from inerd_train.sequences.vocabulary import Vocabulary
 
 MAX_TYPES = 1000
@@ -24,6 +24,7 @@ class Grammar:
         self.vocabulary = vocabulary
         self.markers = markers = vocabulary.markers
         self.type_first = format.order == "type-first"
+        self.scans_for_mentions = format.scans_for_mentions
         self.type_names = list(type_names)
         self.type_ids = [vocabulary.sentence(name.split()).ids for name in type_names]
         self.after_type, self.after_mention = markers.entity, markers.type_content
@@ -134,7 +135,8 @@ class Walk:
     def _open_mention(self) -> None:
         self._node = None
         self._places = []
-        self.allowed = list(dict.fromkeys(self._first_tokens[self._cursor :]))
+        starts = dict.fromkeys(self._first_tokens[self._cursor :])
+        self.allowed = InOrder(starts) if self._grammar.scans_for_mentions else list(starts)
 
     def _extend_mention(self, token: int) -> None:
         ids, length = self._ids, len(self._ids)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from inerd_train.sequences.format import Markers
+from inerd_train.sequences.format import InOrder, Markers
 
 Indices = NDArray[np.int64]
 
@@ -50,6 +50,7 @@ class Choices:
 
     words: Indices
     picks: Indices
+    in_order: NDArray[np.bool_]
 
 
 @dataclass
@@ -129,7 +130,7 @@ def _choices(allowed: Sequence[Sequence[int]], markers: Markers) -> Choices:
         words[words == marker] = 0  # A marker may have no row in the model's head.
     picks = np.full((len(allowed), counts.max()), NO_CHOICE)
     picks[np.arange(counts.max()) < counts[:, None]] = column_of[columns]
-    return Choices(words, picks)
+    return Choices(words, picks, np.array([isinstance(tokens, InOrder) for tokens in allowed]))
 
 
 def pack(
