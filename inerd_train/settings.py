@@ -90,7 +90,7 @@ class EvaluateSettings(RunSettings):
 @dataclass(kw_only=True)
 class TrainSettings(RunSettings):
     loss: Loss | None = None
-    """Softmax over the allowed tokens or the whole vocabulary. Default: the model's own, else restricted."""
+    """Weigh the allowed tokens only, or the whole vocabulary. Default: the model's own, else restricted."""
     epochs: Annotated[float | None, Parameter(validator=Number(gt=0))] = None
     """Passes over the training sentences. Default: 3 to fine-tune, 1 to coarse-tune."""
     learning_rate: Annotated[float | None, Parameter(validator=Number(gt=0))] = None

@@ -51,7 +51,7 @@ class Network(nn.Module):
         return "bf16" if self.marker_inputs.dtype == torch.bfloat16 else "float32"
 
     def forward(self, row: Row, cache: KeyValueSlots | None = None) -> Tensor:
-        """Float32 logits for each of the row's reads: over its choices, padded with -inf, or over all tokens."""
+        """Float32 logits for each of the row's reads: over all tokens, or normalised over its choices and padded."""
         device = self.marker_inputs.device
         layout = Layout(row, device, cache)
         # The layout rides on the positions, the one argument that every family hands down to its attention.
