@@ -50,7 +50,7 @@ def remove_dropout(lm: Any) -> None:
             module.attention_dropout = 0.0
 
 
-def start_engine(settings: TrainSettings, inputs: Inputs, parameters: int) -> tuple[Engine, TrainSettings]:
+def start_engine(settings: TrainSettings, inputs: Inputs, parameters: int, steps: int) -> tuple[Engine, TrainSettings]:
     """Also returns the settings with the learning rate filled in."""
     assert settings.deepspeed and settings.precision
     source = inputs.source
@@ -73,7 +73,7 @@ def start_engine(settings: TrainSettings, inputs: Inputs, parameters: int) -> tu
         network.lm.activation_checkpointing_enable({"use_reentrant": zero_stage(config) == 3})
     if settings.compile:
         compile_layers(network.lm)
-    rate = settings.learning_rate or default_learning_rate(network, parameters, bool(settings.lora))
+    rate = settings.learning_rate or default_learning_rate(network, parameters, bool(settings.lora), steps)
 
     engine = Engine(network, config, settings.weight_decay, settings.max_grad_norm, settings.loss == "full")
     check_packing(network, inputs.vocabulary, engine.deepspeed)

@@ -63,6 +63,9 @@ class Batches:
         self.steps_per_epoch = math.ceil(self.sentences / batch_size)
         self._epoch = lru_cache(1)(self._shuffle)
 
+    def steps_in(self, epochs: float) -> int:
+        return math.ceil(round(epochs * self.steps_per_epoch, 9))
+
     def _shuffle(self, epoch: int) -> Indices:
         """An epoch's examples in order, each as (group, training set, index)."""
         random = np.random.default_rng([self._seed, epoch])

@@ -19,6 +19,8 @@ LORA_RATE = {False: 5e-4, True: 2e-4}  # By whether the model is above that size
 
 # Adam moves a weight by about the learning rate, so the rate has to follow the size of the weights.
 RATE_PER_WEIGHT_SIZE = 1.6e-3
+# Longer runs get a lower rate, down to half at twice these steps.
+SHORT_RUN_STEPS = 300
 _KEPT_ON_RESUME = ("epochs", "batch_size", "learning_rate", "lora", "lora_rank", "lora_alpha")
 
 
@@ -50,7 +52,7 @@ def with_defaults(
     )
 
 
-def default_learning_rate(network: Network, parameters: int, lora: bool) -> float:
+def default_learning_rate(network: Network, parameters: int, lora: bool, steps: int) -> float:
     if lora:
         return LORA_RATE[parameters > LORA_ABOVE_PARAMETERS]
     matrices = [each for each in network.lm.parameters() if len(whole_shape(each)) > 1]
@@ -60,4 +62,5 @@ def default_learning_rate(network: Network, parameters: int, lora: bool) -> floa
             sizes.append(float(matrix.detach()[:256].float().square().mean().sqrt()))
     # Large models need less, and forget more easily.
     rate = RATE_PER_WEIGHT_SIZE * statistics.median(sizes) * min(1, (1e9 / parameters) ** (1 / 3))
+    rate *= min(1, max(0.5, SHORT_RUN_STEPS / steps))
     return float(f"{rate:.2g}")

@@ -48,7 +48,7 @@ class Loop:
 
     @property
     def steps(self) -> int:
-        return math.ceil(round((self.settings.epochs or 0) * self.batches.steps_per_epoch, 9))
+        return self.batches.steps_in(self.settings.epochs or 0)
 
     def train(self) -> None:
         """Returns when the best model is final. A signal saves a checkpoint and raises `Stopped`."""

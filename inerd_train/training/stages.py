@@ -48,7 +48,7 @@ def _train(run: Run, settings: TrainSettings, inputs: Inputs, format: Format, ch
     training = [inputs.prepared(corpus, "train") for corpus in merged]
     splits_hyphens = sum(split.hyphen_balance for split in training) >= 0
     record = replace(_record(run.command, settings, inputs, format), splits_hyphens=splits_hyphens)
-    assert settings.batch_size
+    assert settings.batch_size and settings.epochs
     batches = Batches(
         training,
         inputs.vocabulary,
@@ -64,7 +64,7 @@ def _train(run: Run, settings: TrainSettings, inputs: Inputs, format: Format, ch
         splits, inputs.vocabulary, format, settings.validation_decoding, settings.max_eval_sentences
     )
 
-    engine, settings = start_engine(settings, inputs, parameters)
+    engine, settings = start_engine(settings, inputs, parameters, batches.steps_in(settings.epochs))
     run.start(settings, parameters)
     position = ranks.on_main(checkpoints.rewind)
     loop = Loop(settings, run, engine, batches, validation, checkpoints, record, position)
