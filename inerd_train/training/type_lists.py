@@ -4,7 +4,7 @@ from random import Random
 
 from inerd_train.corpora.corpus import Corpus
 
-DROP_CHANCE = 0.3
+DROP_CHANCE = 0.1
 ADD_CHANCE = 0.3
 MAX_ADDED = 3
 
