@@ -123,6 +123,14 @@ def test_a_coarse_tuned_model_reads_only_the_wanted_types():
     )
 
 
+def test_known_types_are_read_within_the_shortest_list_that_the_model_learnt_them_in():
+    short = {"PER": "person", "LOC": "location"}
+    card = coarse([*TYPES.values(), "protein"], ("long", TYPES), ("short", short), ("bio", {"P": "protein"}))
+    assert choose_types(card, ["Person"]) == (["person", "location"], {"person": "Person"}, "")
+    assert choose_types(card, ["organisation", "person"]).listed == list(TYPES.values())
+    assert choose_types(card, ["protein", "person"]).listed == ["protein", "person"]
+
+
 def test_default_types_of_a_coarse_tuned_model():
     general, others = list(TYPES.values()), ["protein", "drug"]
     corpora = ("conll2003", TYPES), ("jnlpba", {"protein": "protein"}), ("trials", {"DRUG": "drug"})

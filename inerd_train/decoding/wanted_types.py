@@ -36,7 +36,7 @@ def choose_types(card: ModelRecord, types: Iterable[str] | None) -> WantedTypes:
         if returned.setdefault(name, typed) != typed:
             raise InerdError(f"the types {returned[name]!r} and {typed!r} mean the same to this model. Keep one.")
     if card.reads_type_list:
-        return WantedTypes(list(returned), returned)
+        return WantedTypes(_list_around(card, list(returned)), returned)
 
     # Such a model finds all its types whatever it is told. With only "person" allowed, Paris would become one.
     new = [name for name in returned if name not in own]
@@ -45,6 +45,15 @@ def choose_types(card: ModelRecord, types: Iterable[str] | None) -> WantedTypes:
         f"Its types are: {', '.join(own)}."
     )
     return WantedTypes(own + new, returned, warning if new else "")
+
+
+def _list_around(card: ModelRecord, wanted: list[str]) -> list[str]:
+    """The shortest list from training that holds all the wanted types, or else just those.
+
+    Leaving unlisted entities out takes long to learn. Asked for "person" alone, a small model makes Paris one.
+    """
+    lists = [list(corpus.types.values()) for corpus in card.corpora if corpus.stage == "coarse-tune"]
+    return min((names for names in lists if set(wanted) <= set(names)), key=len, default=wanted)
 
 
 def _general_types(card: ModelRecord, own: list[str]) -> list[str]:
