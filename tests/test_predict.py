@@ -7,7 +7,6 @@ import json
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 from html.parser import HTMLParser
@@ -283,13 +282,11 @@ def test_a_pipeline_gets_only_results_and_needs_no_training_library(model, tagge
     assert not {line.split("|")[-1].strip() for line in run.stderr.splitlines()} & {"deepspeed", "wandb"}
 
 
-def test_two_ranks_share_documents_and_the_parts_of_a_long_one(model, tagger, tmp_path):
+def test_two_ranks_share_documents_and_the_parts_of_a_long_one(model, tagger, tmp_path, free_port):
     padded = [f"Ada left Paris in {year}." + " " * 500 for year in range(3 * LONGEST_PASSAGE // 500)]
     texts = [*TEXTS, "".join(padded), *TEXTS]
     write_rows(tmp_path / "a.jsonl", [{"text": text} for text in texts])
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", f"--master-port={port}"]
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", f"--master-port={free_port}"]
     command = [*launcher, "-m", "inerd_train", "predict", "--precision=float32", "--model", model, tmp_path / "a.jsonl"]
     run = subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=300)
     assert records(run.stdout) == expected(tagger, texts)
