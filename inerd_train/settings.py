@@ -94,7 +94,7 @@ class TrainSettings(RunSettings):
     epochs: Annotated[float | None, Parameter(validator=Number(gt=0))] = None
     """Passes over the training sentences. Default: 3 to fine-tune, 1 to coarse-tune."""
     learning_rate: Annotated[float | None, Parameter(validator=Number(gt=0))] = None
-    """The peak rate. Default: from the model's size and LoRA."""
+    """The peak rate. Default: from the model, the number of steps and LoRA."""
     batch_size: Count = None
     """Sentences per optimizer step, over all ranks. Default: 16."""
     warmup: Share = 0.1
@@ -134,4 +134,4 @@ class TrainSettings(RunSettings):
     activation_checkpointing: bool | None = None
     """Recompute activations to save memory. Default: only if needed."""
     compile: Switch = False
-    """Fuse the feed-forward layers with torch.compile."""
+    """Compile each layer, but for its attention, with torch.compile."""

@@ -45,10 +45,7 @@ class Loop:
     checkpoints: Checkpoints
     record: ModelRecord
     position: Position
-
-    @property
-    def steps(self) -> int:
-        return self.batches.steps_in(self.settings.epochs or 0)
+    steps: int
 
     def train(self) -> None:
         """Returns when the best model is final. A signal saves a checkpoint and raises `Stopped`."""

@@ -64,12 +64,13 @@ def _train(run: Run, settings: TrainSettings, inputs: Inputs, format: Format, ch
         splits, inputs.vocabulary, format, settings.validation_decoding, settings.max_eval_sentences
     )
 
-    engine, settings = start_engine(settings, inputs, parameters, batches.steps_in(settings.epochs))
+    steps = batches.steps_in(settings.epochs)
+    engine, settings = start_engine(settings, inputs, parameters, steps)
     run.start(settings, parameters)
     position = ranks.on_main(checkpoints.rewind)
-    loop = Loop(settings, run, engine, batches, validation, checkpoints, record, position)
+    loop = Loop(settings, run, engine, batches, validation, checkpoints, record, position, steps)
     ranks.say(
-        f"{batches.sentences:,} sentences, {loop.steps:,} steps of {settings.batch_size}, learning rate "
+        f"{batches.sentences:,} sentences, {steps:,} steps of {settings.batch_size}, learning rate "
         f"{settings.learning_rate:g}, {settings.precision}, "
         + (f"LoRA of rank {settings.lora_rank}" if settings.lora else "all weights")
         + f", on {ranks.world_size()} x {ranks.device().type}."
