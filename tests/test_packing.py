@@ -12,6 +12,7 @@ from inerd_train.models.packing_check import check_packing
 from inerd_train.sequences.examples import Example, training_row
 from inerd_train.sequences.format import Format, Mention
 from inerd_train.sequences.grammar import Grammar, Walk
+from inerd_train.sequences.packing import Piece, pack
 
 LABELS = ["PER", "ORG", "LOC", "PROD"]
 LISTS = (["person", "company", "place", "product"], ["cell", "cell line", "cell type", "art"])
@@ -95,6 +96,23 @@ def test_supported_models_pass_the_check_in_both_precisions(family):
     for copied in (network, copy.deepcopy(network).bfloat16()):
         check_packing(copied, vocabulary)
         assert copied.attending_layers == 2
+
+
+def test_the_check_allows_one_badly_rounded_token_but_not_a_leak_between_sentences():
+    network, vocabulary = tiny_network("llama", initializer_range=0.2)
+    network.bfloat16()
+
+    def with_one_outlier(row):
+        logits = network(row)
+        logits[2] *= 2
+        return logits
+
+    def as_one_sequence(row):
+        return network(pack([Piece(row.ids.tolist(), range(len(row.ids)))], row.reads, None, network.markers))
+
+    check_packing(network, vocabulary, with_one_outlier)
+    with pytest.raises(InerdError, match="differ"):
+        check_packing(network, vocabulary, as_one_sequence)
 
 
 SMALL_LLAMA = {"intermediate_size": 64, "num_key_value_heads": 2, "head_dim": 8}
