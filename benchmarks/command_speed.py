@@ -12,7 +12,7 @@ from measuring import seconds, table_head, table_row
 from inerd_train import Tagger
 from inerd_train.cli import main as inerd
 from inerd_train.corpora.opening import open_corpora
-from inerd_train.settings import Precision
+from inerd_train.runtime.settings import Precision
 
 SENTENCES = 1500
 # A child of this process would inherit its peak memory, so a small one in between starts and measures the command.

@@ -14,9 +14,10 @@ from subjects import real_model
 
 from inerd_train.cli import main as inerd
 from inerd_train.corpora.opening import open_corpora, without_repeats
-from inerd_train.models.precision import DTYPES, has_bf16
+from inerd_train.models.loading import DTYPES
+from inerd_train.runtime.device import has_bf16
+from inerd_train.runtime.settings import Precision
 from inerd_train.sequences.format import Format
-from inerd_train.settings import Precision
 
 Part = Literal["training", "decoding", "commands"]
 Many = Parameter(consume_multiple=True)
@@ -24,6 +25,7 @@ Many = Parameter(consume_multiple=True)
 MODELS = ("distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M")
 WORK = {
     "default": Format(),
+    "lora": Format(),
     "no-list": Format(type_list=False),
     "no-list-full-loss": Format(type_list=False, loss="full"),
 }
@@ -73,7 +75,7 @@ def main(
         training_speed.head()
         for subject in map(real_model, models):
             for work in works:
-                job = training_speed.Job(subject, corpora, WORK[work], precision, 16, steps, seed=seed)
+                job = training_speed.Job(subject, corpora, WORK[work], precision, 16, steps, work == "lora", seed=seed)
                 training_speed.compare(job, work, [(True, 16), (True, 8)])
     if "decoding" in parts:
         decoding_speed.head()

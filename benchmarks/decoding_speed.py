@@ -11,19 +11,17 @@ from measuring import peak_memory, seconds, table_head, table_row
 from subjects import Subject
 from torch import Tensor
 
-from inerd_train import ranks
 from inerd_train.corpora.corpus import Corpus
-from inerd_train.decoding.engine import STEP_TOKENS, Decoder
+from inerd_train.decoding.decoder import STEP_TOKENS, Decoder, Request
 from inerd_train.decoding.logits_processor import GrammarLogitsProcessor
-from inerd_train.models.fusion import pack_weights
-from inerd_train.models.loading import wrap
+from inerd_train.models.layers import pack_weights
+from inerd_train.models.loading import DTYPES, wrap
 from inerd_train.models.network import Network
-from inerd_train.models.precision import DTYPES
-from inerd_train.sequences.examples import Example, training_row
+from inerd_train.runtime import device
+from inerd_train.runtime.settings import Precision
 from inerd_train.sequences.format import Format, Mention, Tokens
 from inerd_train.sequences.grammar import Grammar
-from inerd_train.sequences.packing import filler
-from inerd_train.settings import Precision
+from inerd_train.sequences.packing import Example, filler, training_row
 
 # `generate` has no windows, so it gets no sentence whose answer could outgrow GPT-2's context.
 MAX_SENTENCE_TOKENS = 160
@@ -35,7 +33,7 @@ Found = list[list[tuple[int, int, int]]]
 class TestSet:
     grammar: Grammar
     words: list[list[str]]
-    gold: list[list[int]] | None
+    gold: list[list[Mention]] | None
     """The answers that both sides follow, where the weights are random."""
 
 
@@ -47,34 +45,21 @@ def test_sets(
         rows = prepared.sample(each, seed)
         rows = rows[prepared.column("tokens")[rows] <= MAX_SENTENCE_TOKENS].tolist()
         grammar = Grammar(subject.vocabulary, Format(), list(prepared.corpus.types.values()))
-        gold = [grammar.answer(*example) for example in prepared.tokenised(rows)] if follow_gold else None
+        gold = [mentions for _, mentions in prepared.tokenised(rows)] if follow_gold else None
         sets.append(TestSet(grammar, prepared.dataset[rows]["words"], gold))
     return sets
 
 
-class _GoldDecoder(Decoder):
-    """Does all the computation, then takes the gold token."""
-
-    answers: dict[int, list[int]]
-
-    def _choose(self, logits: Tensor, jobs: list[Any]) -> tuple[list[float], list[int]]:
-        log_probs, _ = super()._choose(logits, jobs)
-        picks = []
-        for job in jobs:
-            gold = self.answers[id(job.sentence)][len(job.slots) - len(job.sentence.ids) - 1 :][:1]
-            # A wrong guess has left the gold answer, and its pick is never used.
-            picks.append(job.walk.allowed.index(gold[0]) if gold and gold[0] in job.walk.allowed else 0)
-        return log_probs, picks
-
-
-def decode_ours(network: Network, test: TestSet, one_by_one: bool) -> Found:
-    sentences = [test.grammar.vocabulary.sentence(words) for words in test.words]
-    decoder = Decoder(network, test.grammar)
-    if test.gold:
-        decoder = _GoldDecoder(network, test.grammar)
-        decoder.answers = dict(zip(map(id, sentences), test.gold, strict=True))
-    calls = [[sentence] for sentence in sentences] if one_by_one else [sentences]
-    return [[mention[:3] for mention in reading.mentions] for call in calls for reading in decoder.read(call)]
+def decode_ours(network: Network, tests: Sequence[TestSet], one_by_one: bool) -> Found:
+    decoder = Decoder(network)
+    requests = [
+        Request(test.grammar.vocabulary.sentence(words), test.grammar, test.gold[row] if test.gold else None)
+        for test in tests
+        for row, words in enumerate(test.words)
+    ]
+    for call in [[request] for request in requests] if one_by_one else [requests]:
+        decoder.decode(call)
+    return [[mention[:3] for mention in request.mentions] for request in requests]
 
 
 def _follow(answers: list[list[int]], width: int, ids: Tensor, scores: Tensor) -> Tensor:
@@ -85,22 +70,23 @@ def _follow(answers: list[list[int]], width: int, ids: Tensor, scores: Tensor) -
 
 @torch.no_grad()
 def decode_peer(lm: Any, test: TestSet, batch_size: int, prefix_cache: bool) -> Found:
-    grammar, device = test.grammar, ranks.device()
-    prefix = torch.tensor([grammar.prefix], device=device)
+    grammar, place = test.grammar, device.current()
+    prefix = torch.tensor([grammar.prefix], device=place)
     shared = lm.base_model(prefix, use_cache=True)[1] if prefix_cache else None
     order = sorted(range(len(test.words)), key=lambda row: len(grammar.vocabulary.sentence(test.words[row]).ids))
     found: Found = [[] for _ in order]
     for start in range(0, len(order), batch_size):
         rows = order[start : start + batch_size]
         processor = GrammarLogitsProcessor(grammar, [test.words[row] for row in rows])
-        inputs: dict[str, Any] = processor.inputs(device)
+        inputs: dict[str, Any] = processor.inputs(place)
         mask, width = inputs["attention_mask"], inputs["input_ids"].shape[1]
         if shared:  # The padding moves behind the type list, which all rows then share.
             in_prefix = mask.bool() & (mask.cumsum(1) <= prefix.shape[1])
             moved = (~in_prefix).int().argsort(dim=1, stable=True)
             inputs = {name: tensor.gather(1, moved) for name, tensor in inputs.items()} | {"cache": deepcopy(shared)}
             inputs["cache"].batch_repeat_interleave(len(rows))
-        following = [partial(_follow, [test.gold[row] for row in rows], width)] if test.gold else []
+        answers = test.gold and [grammar.answer(grammar.vocabulary.sentence(test.words[r]), test.gold[r]) for r in rows]
+        following = [partial(_follow, answers, width)] if answers else []
         end = grammar.vocabulary.end
         output = lm.generate(
             **inputs,
@@ -122,7 +108,7 @@ def floor_seconds(network: Network, tests: Sequence[TestSet], found: Found) -> f
     for test in tests:
         sentences: list[Tokens] = [test.grammar.vocabulary.sentence(words) for words in test.words]
         examples = [Example(sentence, [Mention(*span) for span in next(answers)]) for sentence in sentences]
-        size = STEP_TOKENS[ranks.device().type] // 16
+        size = STEP_TOKENS["gpu" if device.is_gpu() else "cpu"] // 16
         for start in range(0, len(examples), size):
             row = training_row([(test.grammar, examples[start : start + size])], "full").row
             rows.append(replace(row, reads=nothing.reads, choices=nothing.choices))
@@ -147,12 +133,12 @@ def compare(
     lm = subject.build(DTYPES[precision]).eval()
     network = wrap(subject.build(DTYPES[precision]), subject.vocabulary, has_markers=True).eval()
     pack_weights(network.lm)
-    decode_ours(network, replace(tests[0], words=tests[0].words[:2], gold=tests[0].gold and tests[0].gold[:2]), False)
+    decode_ours(network, [replace(tests[0], words=tests[0].words[:2])], False)
     ours, peers, floors = [], [], []
     for batch_size, prefix_cache in peer_settings:
         own: Found = []
         with peak_memory() as peak:
-            elapsed = sum(seconds(partial(_collect, own, decode_ours, network, test, one_by_one)) for test in tests)
+            elapsed = seconds(partial(_collect, own, decode_ours, network, tests, one_by_one))
         ours.append((elapsed, peak.gib))
         floors.append(floor_seconds(network, tests, own))
         peer: Found = []

@@ -19,10 +19,10 @@ from cyclopts import Parameter, run
 from measuring import matrix_rate
 from subjects import SHAPES, Subject, random_llama, trained_tokenizer
 
-from inerd_train import ranks
 from inerd_train.corpora.opening import open_corpora, without_repeats
 from inerd_train.models.loading import wrap
 from inerd_train.models.packing_check import TOLERANCE, packing_error
+from inerd_train.runtime import device
 from inerd_train.sequences.format import Format
 
 Part = Literal["checks", "lora", "full", "decoding"]
@@ -42,7 +42,7 @@ def check_finetune(subject: Subject, variants: list[list[str]]) -> None:
             command = [sys.executable, "-m", "inerd_train", "finetune", "--dataset=sample", f"--model={folder}", *flags]
             command += ["--epochs=1", "--max-eval-sentences=20", f"--output-dir={folder}/run-{number}"]
             subprocess.run(command, check=True, env=os.environ | {"WANDB_MODE": "disabled"}, stdout=sys.stderr)
-            print(f"`inerd finetune {' '.join(flags)}` finished on {ranks.device().type}, with {subject.name}.")
+            print(f"`inerd finetune {' '.join(flags)}` finished on {device.current().type}, with {subject.name}.")
 
 
 def main(
@@ -54,13 +54,14 @@ def main(
     """Time training and decoding of a Llama shape against their peers, and check the CUDA path."""
     transformers.logging.set_verbosity_error()
     tiny = shape == "tiny"
-    if not tiny and ranks.device().type != "cuda":
+    if not tiny and not device.is_gpu():
         sys.exit("There is no GPU. Use --shape tiny, or benchmarks/cpu.py.")
     corpora = without_repeats(open_corpora(["sample" if tiny else "all"], data_dir=data_dir))
     vocabulary = trained_tokenizer(corpora)
     whole = random_llama(shape, vocabulary)
-    device = torch.cuda.get_device_name() if torch.cuda.is_available() else "CPU"
-    print(f"{device}, {matrix_rate(torch.bfloat16) / 1e12:.3g} TFLOP/s in bf16. Random weights, gold answers.")
+    print(
+        f"{device.describe()}, {matrix_rate(torch.bfloat16) / 1e12:.3g} TFLOP/s in bf16. Random weights, gold answers."
+    )
 
     if "checks" in parts:
         check_packed_logits(whole)

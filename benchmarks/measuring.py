@@ -2,7 +2,6 @@
 
 import gc
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,15 +10,10 @@ from functools import cache
 import psutil
 import torch
 
-from inerd_train import ranks
+from inerd_train.runtime import device
+from inerd_train.runtime.device import clock
 
 GIB = 2**30
-
-
-def clock() -> float:
-    if ranks.device().type == "cuda":
-        torch.cuda.synchronize()
-    return time.perf_counter()
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -38,7 +32,7 @@ def peak_memory() -> Iterator[Peak]:
     """What the block needs beyond what was in use: GPU memory, or else the process's resident memory."""
     gc.collect()
     peak = Peak()
-    if ranks.device().type == "cuda":
+    if device.is_gpu():
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()
         before = torch.cuda.memory_allocated()
@@ -71,8 +65,8 @@ def release_freed_memory() -> None:
 @cache
 def matrix_rate(dtype: torch.dtype) -> float:
     """The best FLOP/s of torch's product of two large square matrices."""
-    size = 8192 if ranks.device().type == "cuda" else 1536
-    left, right = torch.randn(2, size, size, device=ranks.device(), dtype=dtype)
+    size = 8192 if device.is_gpu() else 1536
+    left, right = torch.randn(2, size, size, device=device.current(), dtype=dtype)
     return 2 * size**3 / min(seconds(lambda: left @ right.T) for _ in range(12))
 
 

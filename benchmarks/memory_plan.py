@@ -5,7 +5,7 @@ from measuring import table_head, table_row
 from subjects import SHAPES
 from transformers import LlamaConfig, LlamaForCausalLM
 
-from inerd_train.training.memory import GIB, RUNTIME_BYTES, Hardware, Plan, Workload, best_plan
+from inerd_train.training.memory import GIB, Hardware, MemoryPlan, Workload, best_memory_plan
 
 GPUS = (1, 2, 4, 8, 16, 32, 64)
 GPUS_PER_NODE, NODE_RAM = 4, 512 * GIB
@@ -15,7 +15,7 @@ FLOPS = 0.5 * 312e12
 NVLINK, NETWORK, PCIE = 200e9, 50e9, 20e9
 
 
-def communication_over_compute(work: Workload, plan: Plan, gpus: int) -> float:
+def communication_over_compute(work: Workload, plan: MemoryPlan, gpus: int) -> float:
     passes = -(-TOKENS_PER_GPU // plan.tokens)
     weights, gradients = work.parameters * work.itemsize, work.trainable * work.itemsize
     # Each pass scatters gradients. ZeRO-2 then gathers the new weights once, and ZeRO-3 all weights twice a pass.
@@ -36,15 +36,15 @@ def main() -> None:
         )
         with torch.device("meta"):
             skeleton = LlamaForCausalLM(config)
-        for lora_rank in (16, None):
+        for lora_rank in (16, 0):
             work = Workload.of(skeleton, lora_rank, 2, False)
             for size in (40, 80):
                 cells = []
                 for gpus in GPUS:
-                    plan = best_plan(work, Hardware(gpus, size * GIB, NODE_RAM // min(gpus, GPUS_PER_NODE)))
+                    plan = best_memory_plan(work, Hardware(gpus, size * GIB, NODE_RAM // min(gpus, GPUS_PER_NODE)))
                     cells.append(
                         f"{plan.deepspeed}{' + recompute' * plan.checkpointing}<br>{plan.tokens} tokens<br>"
-                        f"{(RUNTIME_BYTES + plan.state_bytes + plan.activation_bytes) / GIB:.0f} GiB<br>"
+                        f"{plan.device_bytes() / GIB:.0f} GiB<br>"
                         f"{communication_over_compute(work, plan, gpus):.0%}"
                         if plan
                         else "does not fit"

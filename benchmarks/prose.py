@@ -10,9 +10,9 @@ from typing import Annotated
 import cyclopts
 
 from inerd_train import Entity, Tagger
+from inerd_train.corpora.corpus import Sentence, Span
 from inerd_train.corpora.opening import open_corpora
-from inerd_train.corpora.sentence import Sentence, Span
-from inerd_train.corpora.words import split_text
+from inerd_train.text.words import split_text
 
 NO_SPACE_BEFORE = re.compile(r"[.,;:!?%)\]]+|n't|'(s|re|ve|ll|d|m)?", re.IGNORECASE)
 SENTENCES_PER_DOCUMENT = 20

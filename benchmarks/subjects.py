@@ -9,13 +9,12 @@ import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoModelForCausalLM, LlamaConfig, PreTrainedTokenizerFast
 
-from inerd_train import ranks
 from inerd_train.corpora.corpus import Corpus
 from inerd_train.models.source import fetch_model
-from inerd_train.models.tokenizer import load_vocabulary
+from inerd_train.runtime import device
 from inerd_train.sequences.cache import PreparedSplit, prepare_split
 from inerd_train.sequences.vocabulary import Vocabulary
-from inerd_train.training.assembly import remove_dropout
+from inerd_train.training.engine import remove_dropout
 
 # hidden, intermediate, layers, heads
 SHAPES = {"tiny": (64, 128, 2, 4), "7b": (4096, 11008, 32, 32), "13b": (5120, 13824, 40, 40)}
@@ -35,10 +34,10 @@ class Subject:
 
 def real_model(name: str | Path) -> Subject:
     source = fetch_model(name)
-    vocabulary = load_vocabulary(source)
+    vocabulary = source.vocabulary
 
     def build(dtype: torch.dtype) -> Any:
-        lm = AutoModelForCausalLM.from_pretrained(source.folder, dtype=dtype).to(ranks.device())
+        lm = AutoModelForCausalLM.from_pretrained(source.folder, dtype=dtype).to(device.current())
         if lm.config.vocab_size < len(vocabulary.tokenizer):
             lm.resize_token_embeddings(len(vocabulary.tokenizer), mean_resizing=False)
         remove_dropout(lm)  # For both sides.
@@ -76,7 +75,7 @@ def random_llama(shape: str, vocabulary: Vocabulary, layers: int | None = None) 
             eos_token_id=vocabulary.end,
         )
         torch.manual_seed(0)
-        with ranks.device():
+        with device.current():
             return AutoModelForCausalLM.from_config(config, dtype=dtype)
 
     name = f"Llama {shape}" + f", {layers} layers" * bool(layers)

@@ -9,30 +9,29 @@ from typing import Any
 
 import torch
 from datasets import Dataset
-from measuring import GIB, clock, matrix_rate, peak_memory, table_head, table_row
+from measuring import GIB, matrix_rate, peak_memory, table_head, table_row
 from peft import LoraConfig
 from subjects import Subject
 from transformers import PrinterCallback, TrainerCallback
 from trl import SFTConfig, SFTTrainer
 
-from inerd_train import ranks
 from inerd_train.corpora.corpus import Corpus
-from inerd_train.models.fusion import compile_layers
-from inerd_train.models.loading import wrap
-from inerd_train.models.lora import add_adapter
+from inerd_train.models.layers import compile_layers
+from inerd_train.models.loading import DTYPES, wrap
+from inerd_train.models.lora import add_adapter, fuse_adapters
 from inerd_train.models.network import context_length
-from inerd_train.models.precision import DTYPES
+from inerd_train.runtime import device
+from inerd_train.runtime.device import clock
+from inerd_train.runtime.settings import LORA_ALPHA, LORA_RANK, Precision
 from inerd_train.sequences.format import Format
-from inerd_train.settings import Precision
 from inerd_train.training.batches import Batches
 from inerd_train.training.deepspeed_config import completed, read_config
 from inerd_train.training.engine import Engine, start_deepspeed
-from inerd_train.training.hardware import measure_hardware
-from inerd_train.training.memory import Workload, choose_plan
+from inerd_train.training.memory import Hardware, Workload, choose_memory_plan
+from inerd_train.training.plan import OptimizerSettings
 
 WARM_STEPS = 1
 LEARNING_RATE = 1e-5
-LORA_RANK, LORA_ALPHA = 16, 32
 
 
 @dataclass
@@ -73,28 +72,29 @@ def time_ours(job: Job, batches: Batches) -> Ours:
     lm = job.subject.build(dtype)
     assert context_length(lm.config) >= 1024
     work = Workload.of(lm, LORA_RANK * job.lora, dtype.itemsize, job.format.loss == "full")
-    plan = choose_plan(work, measure_hardware(), work, "none", None, None)
-    head = lm.get_output_embeddings().weight
-    body = sum(each.numel() for name, each in lm.named_parameters() if each.dim() > 1 and any(map(str.isdigit, name)))
+    plan = choose_memory_plan(work, Hardware.measure(), "none", None, None)
     network = wrap(lm, job.subject.vocabulary, has_markers=False)
     if job.lora:
         add_adapter(network, LORA_RANK, LORA_ALPHA, 0.0)
+        fuse_adapters(network)
     if plan.checkpointing:
         lm.activation_checkpointing_enable()
     if job.compile:
         compile_layers(lm)
-    engine = Engine(network, completed(read_config("none"), job.precision, 1.0), 0.01, 1.0, job.format.loss == "full")
+    config, settings = completed(read_config("none"), job.precision, 1.0), OptimizerSettings(LEARNING_RATE, 0.01, 1.0)
+    engine = Engine(network, config, settings, work.whole_vocabulary_loss)
 
-    began = products = 0.0
+    began = flops = 0.0
+    longest = 0
     for step, rows in enumerate(batches.ahead(range(1, WARM_STEPS + job.steps + 1), plan.tokens, 0, 1)):
         if step == WARM_STEPS:
-            began, products = clock(), 0
-        engine.step(rows, LEARNING_RATE)
-        for row in (each.row for each in rows if each):
-            products += body * len(row.ids) + (head.numel() * len(row.reads) if row.choices is None else 0)
+            began, flops = clock(), 0
+        result = engine.step(rows, LEARNING_RATE)
+        flops += work.flops(result.fed_tokens, result.targets)
+        longest = max(longest, *(len(each.row.ids) for each in rows if each))
     elapsed = clock() - began
     engine.close()
-    return Ours(elapsed, (4 if job.lora else 6) * products, (plan.state_bytes + plan.activation_bytes) / GIB)
+    return Ours(elapsed, flops, (plan.device_bytes(longest) - plan.runtime_bytes) / GIB)
 
 
 def peer_examples(job: Job, batches: Batches) -> Dataset:
@@ -102,7 +102,7 @@ def peer_examples(job: Job, batches: Batches) -> Dataset:
     rows = []
     for step in range(1, WARM_STEPS + job.steps + 1):
         of_step = []
-        for (examples, grammar), index, _ in batches.plan(step):
+        for (examples, grammar), index, _ in batches.items(step):
             (example,) = examples.examples([index], grammar.type_names)
             prompt, answer = grammar.prefix + grammar.prompt(example.sentence), grammar.answer(*example)
             of_step.append({"input_ids": prompt + answer, "labels": [-100] * len(prompt) + answer})
@@ -121,7 +121,7 @@ class _Stopwatch(TrainerCallback):
 
 def time_peer(job: Job, examples: Dataset, padding_free: bool, micro_batch: int) -> float:
     os.environ.pop("LOCAL_RANK", None)  # With it, the trainer would pay for DDP on one rank.
-    gpu, stopwatch = ranks.device().type == "cuda", _Stopwatch()
+    gpu, stopwatch = device.is_gpu(), _Stopwatch()
     # Trained weights have float32 masters, as ours do. A frozen base needs none.
     lm = job.subject.build(DTYPES[job.precision] if job.lora else torch.float32)
     tokenizer = job.subject.vocabulary.tokenizer

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from inerd_train.decoding.logits_processor import GrammarLogitsProcessor
     from inerd_train.decoding.tagger import Entity, Tagger
-    from inerd_train.errors import InerdError
+    from inerd_train.runtime.errors import InerdError
 
 __all__ = ["Entity", "GrammarLogitsProcessor", "InerdError", "Tagger"]
 
 _HOMES = {
     "Entity": "decoding.tagger",
     "GrammarLogitsProcessor": "decoding.logits_processor",
-    "InerdError": "errors",
+    "InerdError": "runtime.errors",
     "Tagger": "decoding.tagger",
 }
 

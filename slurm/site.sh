@@ -16,7 +16,7 @@
 # export INERD_DATA_DIR=/scratch/$USER/corpora  # only for corpora that you already have on disk
 
 # The software. Jobs use $INERD_PYTHON, else the .venv beside this folder, else the python on the PATH.
-# module load cuda
+# module load python  # if .venv was made with it; no CUDA module is needed
 # export INERD_PYTHON=/path/to/bin/python
 
 # The network between the nodes, if NCCL picks the wrong one.

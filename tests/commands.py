@@ -3,7 +3,7 @@
 import json
 import socket
 
-from inerd_train.cli import build_app
+from inerd_train.cli import app
 
 
 def arguments(command, *extra, **flags):
@@ -18,7 +18,7 @@ def arguments(command, *extra, **flags):
 
 
 def run(command, *extra, **flags):
-    build_app()(arguments(command, *extra, **flags), exit_on_error=False)
+    app(arguments(command, *extra, **flags), exit_on_error=False)
 
 
 def unused_port():

@@ -4,8 +4,8 @@ import csv
 import io
 import json
 
+from inerd_train.corpora.corpus import Sentence, Span
 from inerd_train.corpora.opening import open_corpora
-from inerd_train.corpora.sentence import Sentence, Span
 
 SENTENCES = [
     Sentence(

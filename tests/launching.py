@@ -13,10 +13,9 @@ from commands import unused_port
 
 from inerd_train.cli import main
 
+PRELOADED = ["inerd_train.training.trainer", "datasets", "seqeval.metrics", "transformers.models.gpt2.modeling_gpt2"]
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(
-    ["inerd_train.training.stages", "datasets", "seqeval.metrics", "transformers.models.gpt2.modeling_gpt2"]
-)
+PROCESSES.set_forkserver_preload(PRELOADED)
 
 
 class Fault(NamedTuple):

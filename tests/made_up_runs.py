@@ -6,10 +6,10 @@ from dataclasses import asdict
 
 import yaml
 
-from inerd_train.corpora.sentence import Span
-from inerd_train.results.predictions import Invention, Prediction, ScoredSpan, write_predictions
-from inerd_train.results.scores import score
-from inerd_train.settings import EvaluateSettings, TrainSettings
+from inerd_train.corpora.corpus import Span
+from inerd_train.runs.predictions import Invention, Prediction, ScoredSpan, write_predictions
+from inerd_train.runs.scores import score
+from inerd_train.runtime.settings import EvaluateSettings, TrainSettings
 
 LABELS = ["person", "creative-work", "art/film"]
 
@@ -92,7 +92,15 @@ def write_run(
         for step in range(1, 4):
             clocks = {"step": step, "epoch": float(step), "seconds": 2.0 * step}
             history.append(
-                clocks | {"loss": 1 / step, "grad_norm": 1.0, "learning_rate": 1e-4, "tokens_per_second": 500.0}
+                clocks
+                | {
+                    "loss": 1 / step,
+                    "grad_norm": 1.0,
+                    "learning_rate": 1e-4,
+                    "tokens_per_second": 500.0,
+                    "share_of_peak": 0.4,
+                    "peak_memory_gib": 3.0,
+                }
             )
             made = predict("validation", step, settings["validation_decoding"])
             merged = score([row for rows in made.values() for row in rows])

@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 from tiny import sample_sentences, tiny_tokenizer
 
 from inerd_train.corpora.opening import open_corpora
+from inerd_train.runtime.settings import TrainSettings
 from inerd_train.sequences.cache import prepare_split
 from inerd_train.sequences.format import Format
 from inerd_train.sequences.vocabulary import Vocabulary
 from inerd_train.training.batches import Batches, cut
-from inerd_train.training.loop import schedule
+from inerd_train.training.plan import make_schedule
 
 
 @cache
@@ -26,7 +27,7 @@ def batches(batch_size=16, context=512, vary_lists=True, seed=0):
 
 
 def epoch(of, number=0):
-    return [item for step in range(of.steps_per_epoch) for item in of.plan(number * of.steps_per_epoch + step + 1)]
+    return [item for step in range(of.steps_per_epoch) for item in of.items(number * of.steps_per_epoch + step + 1)]
 
 
 def names(items):
@@ -76,10 +77,13 @@ def test_ranks_get_equally_many_rows_within_the_budget_and_the_same_targets(step
 
 
 def test_ranks_are_balanced_by_tokens():
-    sizes = [sum(item.length for item in part) for part in cut(batches(batch_size=256).plan(1), 8192, 4)]
+    sizes = [sum(item.length for item in part) for part in cut(batches(batch_size=256).items(1), 8192, 4)]
     assert max(sizes) < 1.1 * min(sizes)
 
 
 def test_the_rate_rises_then_falls_and_is_never_zero():
+    def schedule(step, steps, warmup):
+        return make_schedule("finetune", TrainSettings(epochs=1, warmup=warmup), steps).rate_share(step)
+
     assert [schedule(step, 10, 0.2) for step in (1, 2, 3, 10)] == pytest.approx([0.5, 1, 8 / 9, 1 / 9])
     assert schedule(1, 1, 0.1) == schedule(1, 5, 0) == 1

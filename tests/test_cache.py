@@ -9,9 +9,8 @@ from commands import run
 from tiny import TOKENIZERS, tiny_tokenizer
 
 from inerd_train.corpora.catalogue import NAMES
-from inerd_train.corpora.corpus import Corpus, CorpusSplit
+from inerd_train.corpora.corpus import Corpus, CorpusSplit, Sentence, Span
 from inerd_train.corpora.opening import open_corpora
-from inerd_train.corpora.sentence import Sentence, Span
 from inerd_train.sequences.cache import prepare_split
 from inerd_train.sequences.format import Format, Mention
 from inerd_train.sequences.grammar import Grammar

@@ -1,6 +1,6 @@
 import torch
 
-from inerd_train.models.choosing import choice_log_probs
+from inerd_train.models.network import choice_log_probs
 
 PADDING = -torch.inf
 

@@ -5,10 +5,10 @@ import torch
 from test_packing import LISTS, examples
 from tiny import FAMILIES, sample_sentences, tiny_network
 
-from inerd_train.models.fusion import compile_layers
-from inerd_train.sequences.examples import training_row
+from inerd_train.models.layers import compile_layers
 from inerd_train.sequences.format import Format
 from inerd_train.sequences.grammar import Grammar
+from inerd_train.sequences.packing import training_row
 
 
 @pytest.mark.parametrize("family", FAMILIES)

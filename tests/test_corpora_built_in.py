@@ -9,8 +9,8 @@ from corpus_files import SENTENCES, columns, save
 from inerd_train.corpora.built_in import sha256
 from inerd_train.corpora.catalogue import CATALOGUE, NAMES
 from inerd_train.corpora.opening import open_corpora, without_repeats
-from inerd_train.corpora.text_files import open_bytes
-from inerd_train.errors import InerdError
+from inerd_train.runtime.errors import InerdError
+from inerd_train.text.lines import open_bytes
 
 # Sentences, entities and the longest sentence of train, validation and test. The Few-NERD copy is a part.
 COUNTS = {

@@ -16,9 +16,9 @@ from corpus_files import SENTENCES, columns, json_lines, numbered_parquet, parqu
 
 from inerd_train.corpora import downloads
 from inerd_train.corpora.catalogue import CATALOGUE
+from inerd_train.corpora.corpus import Sentence, Span
 from inerd_train.corpora.opening import open_corpora, without_repeats
-from inerd_train.corpora.sentence import Sentence, Span
-from inerd_train.errors import InerdError
+from inerd_train.runtime.errors import InerdError
 
 SPLITS = ("train", "validation", "test")
 COMMIT = "c" * 40
@@ -29,6 +29,9 @@ class Handler(BaseHTTPRequestHandler):
         path = unquote(urlsplit(self.path).path)
         self.server.requests.append(path)
         body = self.server.files.get(path)
+        if self.server.busy:
+            self.server.busy -= 1
+            return self.send_error(503)
         self.send_response(404 if body is None else 200)
         if body is None:
             self.send_header("X-Error-Code", "EntryNotFound")
@@ -54,7 +57,7 @@ def point_at(monkeypatch, port):
 @pytest.fixture(autouse=True)
 def server(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.files, server.requests, server.withheld = {}, [], 0
+        server.files, server.requests, server.withheld, server.busy = {}, [], 0, 0
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         point_at(monkeypatch, server.server_port)
         monkeypatch.setenv("INERD_CACHE_DIR", str(tmp_path / "cache"))
@@ -87,6 +90,12 @@ def test_jobs_that_start_together_download_once(server, conll, capsys):
     assert len(server.requests) == 3
     assert all("/f0390ec3936f6ab2eb2bf3dec0420f3b0a6d0246/" in path for path in server.requests)
     assert "Licence: Reuters copyright" in capsys.readouterr().err
+
+
+def test_a_busy_server_is_asked_again(server, conll):
+    server.busy = 2
+    assert list(open_corpora(["conll2003"])[0].splits["train"].read()) == SENTENCES
+    assert len(server.requests) == 5
 
 
 def test_only_what_the_data_folder_lacks_is_downloaded(server, conll, tmp_path):
@@ -127,9 +136,9 @@ def test_a_bad_download_is_refused_and_not_kept(server, tmp_path, name, content,
     assert [path for path in (tmp_path / "cache").rglob("*") if path.is_file() and path.suffix != ".lock"] == []
 
 
-@pytest.mark.parametrize(("listens", "cause"), [(False, "refused"), (True, "no answer within")])
+@pytest.mark.parametrize(("listens", "cause"), [(False, "refused"), (True, "no answer in time")])
 def test_without_a_network_the_error_says_which_files_go_where(monkeypatch, tmp_path, listens, cause):
-    monkeypatch.setattr(downloads, "CONNECT_SECONDS", 0.3 if listens else 8)
+    monkeypatch.setattr(downloads, "STALL_SECONDS", 0.3)
     with socket.create_server(("127.0.0.1", 0)) as dead:
         point_at(monkeypatch, dead.getsockname()[1])
         if not listens:

@@ -6,9 +6,9 @@ import sys
 import pytest
 from corpus_files import SENTENCES, columns, json_lines, open_one, save, token_rows
 
+from inerd_train.corpora.corpus import Sentence, Span
 from inerd_train.corpora.opening import open_corpora
-from inerd_train.corpora.sentence import Sentence, Span
-from inerd_train.errors import InerdError
+from inerd_train.runtime.errors import InerdError
 
 
 def numbered(count, *first_words):

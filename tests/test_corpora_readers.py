@@ -26,9 +26,9 @@ from corpus_files import (
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from inerd_train.corpora.corpus import Sentence, Span
 from inerd_train.corpora.opening import open_corpora
-from inerd_train.corpora.sentence import Sentence, Span
-from inerd_train.errors import InerdError
+from inerd_train.runtime.errors import InerdError
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
 
@@ -169,7 +169,7 @@ FAULTS = [
     ("jsonl", GOOD + '{"tokens": ["a"], "ner": [[0, 0, "X"]]}', "line 3: .* words or characters"),
     ("jsonl", GOOD + '{"text": "Ada"}', r"line 3: found the fields \['text'\]"),
     ("jsonl", GOOD + '{"tokens": ["a"\n' + GOOD, "line 3: .* not valid JSON"),
-    ("json", "[" + GOOD, "never closed"),
+    ("json", "[" + GOOD, "record 2: this is not valid JSON .*premature EOF"),
     ("jsonl", spans_row([0, 9, "PER"], [4, 9, "ORG"]), "line 3: the spans PER 0-9 and ORG 4-9 overlap.*--overlaps"),
     ("jsonl", spans_row([4, 10, "PER"]), "line 3: the span PER 4-10 lies outside the text, which has 9"),
     ("jsonl", spans_row([-1, 3, "PER"]), "line 3: .* outside the text"),
@@ -177,7 +177,7 @@ FAULTS = [
     ("jsonl", spans_row([3, 4, "PER"]), "line 3: .* covers no word"),
     ("jsonl", spans_row([0, 3, 7]), "line 3: .* is not a span"),
     ("jsonl", spans_row({"start": 0, "end": 2, "label": "PER", "text": "Ada"}), "line 3: .* quotes 'Ada', but .* 'Ad'"),
-    ("json", json.dumps([task("Ada", []), task("Ada", [], [(0, 3, "PER")])]), "line 1, record 2: .* that differ"),
+    ("json", json.dumps([task("Ada", []), task("Ada", [], [(0, 3, "PER")])]), "record 2: .* that differ"),
     ("parquet", parquet([{"tokens": ["a"], "tags": [0]}, {"tokens": ["a"], "tags": [5]}], {"tags": ["O"]}), "row 2: "),
 ]
 

@@ -5,19 +5,24 @@ import torch
 from strategies import FORMATS, TYPES
 from tiny import FAMILIES, TOKENIZERS, plain_model, sample_sentences, tiny_network
 
-from inerd_train.decoding import engine
-from inerd_train.decoding.engine import Decoder
+from inerd_train.decoding import decoder as engine
+from inerd_train.decoding.decoder import Decoder, Request
 from inerd_train.decoding.logits_processor import GrammarLogitsProcessor
-from inerd_train.models import attention
+from inerd_train.models import tiles
 from inerd_train.sequences.format import Format, Mention
-from inerd_train.sequences.free_text import FreeWalk
-from inerd_train.sequences.grammar import Grammar
+from inerd_train.sequences.grammar import FreeWalk, Grammar
 
 SENTENCES = [sentence.words for sentence in sample_sentences()[:10]] + [["北京", "🙂", "<CT>", "</s>"], ["x"]]
 
 
 def decode(network, grammar, sentences=SENTENCES, **options):
-    return Decoder(network, grammar, **options).read([grammar.vocabulary.sentence(words) for words in sentences])
+    requests = requests_for(grammar, sentences)
+    Decoder(network, **options).decode(requests)
+    return requests
+
+
+def requests_for(grammar, sentences=SENTENCES):
+    return [Request(grammar.vocabulary.sentence(words), grammar) for words in sentences]
 
 
 def spans(readings):
@@ -29,7 +34,7 @@ def spans(readings):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_decoder_returns_what_generate_returns(family, style, format, tmp_path, monkeypatch):
     monkeypatch.setitem(engine.STEP_TOKENS, "cpu", 100)  # So that sentences enter while others are decoding.
-    monkeypatch.setattr(attention, "CPU_KEY_ELEMENTS", 8000)  # And so that bands are worked through in parts.
+    monkeypatch.setattr(tiles, "CPU_KEY_ELEMENTS", 8000)  # And so that bands are worked through in parts.
     network, vocabulary = tiny_network(family, style)
     grammar = Grammar(vocabulary, format, TYPES)
     processor = GrammarLogitsProcessor(grammar, SENTENCES)
@@ -130,13 +135,66 @@ def test_a_decoder_runs_its_type_list_once_and_survives_an_interruption():
     def interrupt(_):
         raise KeyboardInterrupt
 
-    decoder, sentences = Decoder(network, grammar, forward=counting), [vocabulary.sentence(w) for w in SENTENCES]
-    first = spans(decoder.read(sentences))
-    assert spans(decoder.read(sentences)) == first
+    def read(progress=None):
+        requests = requests_for(grammar)
+        decoder.decode(requests, progress)
+        return spans(requests)
+
+    decoder = Decoder(network, forward=counting)
+    first = read()
+    assert read() == first
     assert fed.count(vocabulary.start) == 1
     with pytest.raises(KeyboardInterrupt):
-        decoder.read(sentences, interrupt)
-    assert spans(decoder.read(sentences)) == first
+        read(interrupt)
+    assert read() == first
+
+
+def test_requests_with_their_own_lists_share_steps_and_may_come_at_any_time():
+    network, vocabulary = tiny_network()
+    grammars = [Grammar(vocabulary, Format(), [*TYPES[number % 3 :], f"type {number}"]) for number in range(12)]
+    sentences = [*SENTENCES[:11], []]
+    requests = [request for g, words in zip(grammars, sentences, strict=True) for request in requests_for(g, [words])]
+    lists_in_step, finished, waiting = [], [], list(requests)
+
+    def watching(row, cache):
+        lists_in_step.append(len({piece.shared[0] for piece in row.pieces if piece.shared}))
+        return network(row, cache)
+
+    decoder = Decoder(network, forward=watching)
+    while waiting or decoder.busy:
+        for _ in waiting[:4]:
+            decoder.add(waiting.pop())
+        finished += decoder.step()
+    assert max(lists_in_step) > 6
+    assert sorted(map(id, finished)) == sorted(map(id, requests))
+    for request, words in zip(requests, sentences, strict=True):
+        (alone,) = decode(network, request.grammar, [words])
+        assert [m[:3] for m in request.mentions] == [m[:3] for m in alone.mentions]
+
+
+def test_the_keys_of_idle_lists_are_bounded_and_the_most_recent_stay(monkeypatch):
+    monkeypatch.setattr(engine, "CPU_SLOTS", 1000)
+    network, vocabulary = tiny_network()
+    passes = []
+    decoder = Decoder(network, forward=lambda row, cache: passes.append((row, cache)) or network(row, cache))
+    grammars = [Grammar(vocabulary, Format(), ["person", f"type {number}"]) for number in range(60)]
+    for grammar in grammars:
+        decoder.decode(requests_for(grammar, [["Ada"]]))
+    assert 0 < passes[-1][1].used <= 1000 * engine.IDLE_LIST_SHARE
+    for grammar, runs_again in ((grammars[-2], False), (grammars[0], True)):
+        passes.clear()
+        decoder.decode(requests_for(grammar, [["Ada"]]))
+        assert (vocabulary.start in passes[0][0].ids) == runs_again
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_request_with_gold_mentions_gets_them_back(format):
+    network, vocabulary = tiny_network()
+    grammar = Grammar(vocabulary, format, TYPES)
+    golds = [[Mention(start, end, 1) for start, end, _ in spans] for _, spans in sample_sentences()[:10]]
+    requests = [Request(vocabulary.sentence(w), grammar, gold) for w, gold in zip(SENTENCES, golds, strict=False)]
+    Decoder(network).decode(requests)
+    assert [[m[:3] for m in request.mentions] for request in requests] == [[m[:3] for m in gold] for gold in golds]
 
 
 @pytest.mark.parametrize("format", FORMATS)

@@ -9,10 +9,9 @@ from tiny import TOKENIZERS, tiny_tokenizer
 from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
-from inerd_train.errors import InerdError
+from inerd_train.runtime.errors import InerdError
 from inerd_train.sequences.format import Format, Mention
-from inerd_train.sequences.free_text import FreeWalk
-from inerd_train.sequences.grammar import Grammar, Walk
+from inerd_train.sequences.grammar import FreeWalk, Grammar, Walk
 from inerd_train.sequences.vocabulary import Vocabulary
 
 

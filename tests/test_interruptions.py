@@ -12,7 +12,7 @@ from commands import arguments, json_lines, losses, predicted
 from launching import Fault, launch
 from tiny import save_tiny_model
 
-from inerd_train.results.run_folder import RunFolder
+from inerd_train.runs.folder import RunFolder
 
 # It keeps no weight gathered, so that ranks out of step hang as they would with a large model.
 ZERO3 = Path(__file__).with_name("zero3_eager.json")
@@ -30,7 +30,7 @@ EIGHT_STEPS = {
 }
 STEP = "inerd_train.training.engine:cross_entropy"
 SAVE = "inerd_train.training.checkpoints:_write_file"
-VALIDATION = "inerd_train.decoding.engine:Decoder._start"
+VALIDATION = "inerd_train.decoding.decoder:Decoder._start"
 
 
 pytestmark = pytest.mark.usefixtures("no_wandb")
@@ -91,8 +91,8 @@ def assert_same(folder, reference, tolerance=0):
         (Fault(VALIDATION, 6), 2, 4),
         (Fault(STEP, 2), 1, None),
         (Fault("inerd_train.models.saving:write_card", 2), 1, 4),
-        (Fault("inerd_train.training.stages:markdown_scores", 1), 1, 8),
-        (Fault("inerd_train.training.runs:Run.finish", 1), 1, None),
+        (Fault("inerd_train.training.trainer:markdown_scores", 1), 1, 8),
+        (Fault("inerd_train.runs.recorder:Recorder.finish", 1), 1, None),
     ],
 )
 def test_sigkill_anywhere(fault, ranks, resumed, models, unbroken, tmp_path):

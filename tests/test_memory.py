@@ -5,12 +5,12 @@ from test_packing import LISTS, examples
 from tiny import FAMILIES, sample_sentences, tiny_network
 from transformers import LlamaConfig, LlamaForCausalLM
 
-from inerd_train.errors import InerdError
-from inerd_train.sequences.examples import training_row
+from inerd_train.runtime.errors import InerdError
 from inerd_train.sequences.format import Format
 from inerd_train.sequences.grammar import Grammar
-from inerd_train.training import assembly
-from inerd_train.training.memory import GIB, Hardware, Workload, best_plan, choose_plan
+from inerd_train.sequences.packing import training_row
+from inerd_train.training import engine
+from inerd_train.training.memory import GIB, Hardware, Workload, best_memory_plan, choose_memory_plan
 
 
 @pytest.fixture(scope="module")
@@ -36,20 +36,20 @@ def test_the_workload_counts_parameters(llama_7b):
     ],
 )
 def test_the_plan_follows_model_memory_and_ranks(llama_7b, lora, gpus, gib, deepspeed, checkpointing):
-    plan = best_plan(llama_7b[lora], Hardware(gpus, gib * GIB, 512 * GIB // gpus))
+    plan = best_memory_plan(llama_7b[lora], Hardware(gpus, gib * GIB, 512 * GIB // gpus))
     assert (plan.deepspeed, plan.checkpointing) == (deepspeed, checkpointing)
 
 
 def test_a_job_that_cannot_fit_says_what_would(llama_7b):
     with pytest.raises(InerdError, match=r"does not fit.*--lora would fit\. 4 GPUs would fit"):
-        choose_plan(llama_7b[False], Hardware(1, 40 * GIB, 16 * GIB), llama_7b[True], None, None, None)
+        choose_memory_plan(llama_7b[False], Hardware(1, 40 * GIB, 16 * GIB), None, None, None)
     with pytest.raises(InerdError, match=r"These flags would fit: .*--deepspeed zero3"):
-        choose_plan(llama_7b[False], Hardware(4, 40 * GIB, 64 * GIB), llama_7b[True], "zero2", None, None)
+        choose_memory_plan(llama_7b[False], Hardware(4, 40 * GIB, 64 * GIB), "zero2", None, None)
 
 
 def test_the_refusal_comes_before_the_weights_load(tiny_model, tmp_path, monkeypatch):
-    monkeypatch.setattr(assembly, "measure_hardware", lambda: Hardware(1, GIB, GIB, gpu=False))
-    monkeypatch.delattr(assembly, "load_base")
+    monkeypatch.setattr(Hardware, "measure", lambda: Hardware(1, GIB, GIB, gpu=False))
+    monkeypatch.delattr(engine, "load_base")
     with pytest.raises(InerdError, match="smaller --model"):
         run("finetune", dataset="sample", model=tiny_model, output_dir=tmp_path)
 
@@ -73,6 +73,6 @@ def test_the_activation_estimate_covers_what_autograd_keeps(family):
         logits = network.bfloat16().train()(row.row)
     weights = {parameter.untyped_storage().data_ptr() for parameter in network.parameters()}
     measured = sum(size for address, size in kept.items() if address not in weights)
-    estimate = len(row.row.ids) * Workload.of(network.lm, None, 2, False).token_bytes(checkpointing=False)
+    estimate = len(row.row.ids) * Workload.of(network.lm, 0, 2, False).token_bytes(False, gpu=False, sharded=False)
     assert logits.requires_grad
     assert measured < estimate < 2 * measured

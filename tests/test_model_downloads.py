@@ -13,7 +13,7 @@ import pytest
 
 COMMIT = "a" * 40
 FETCH = """import sys
-from inerd_train.errors import InerdError
+from inerd_train.runtime.errors import InerdError
 from inerd_train.models.source import fetch_model
 try:
     source = fetch_model(sys.argv[1])

@@ -7,7 +7,7 @@ from inerd_train.training.optimizer import UnshardedAdamW
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_it_equals_clipping_and_adamw_on_float32_master_weights(dtype, monkeypatch):
-    monkeypatch.setitem(optimizer.SLICE, "cpu", 32)
+    monkeypatch.setattr(optimizer, "CPU_SLICE", 32)
     torch.manual_seed(0)
     ours = [torch.nn.Parameter(torch.randn(shape).to(dtype)) for shape in ((20, 7), (5,))]
     masters = [torch.nn.Parameter(parameter.detach().float().clone()) for parameter in ours]

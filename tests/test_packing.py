@@ -7,12 +7,12 @@ import torch
 from tiny import FAMILIES, TOKENIZERS, plain_model, sample_sentences, tiny_network
 from torch.nn.functional import cross_entropy
 
-from inerd_train.errors import InerdError
 from inerd_train.models.packing_check import check_packing
-from inerd_train.sequences.examples import Example, training_row
+from inerd_train.models.tiles import bands
+from inerd_train.runtime.errors import InerdError
 from inerd_train.sequences.format import Format, Mention
 from inerd_train.sequences.grammar import Grammar, Walk
-from inerd_train.sequences.packing import Piece, pack
+from inerd_train.sequences.packing import Example, Piece, pack, training_row
 
 LABELS = ["PER", "ORG", "LOC", "PROD"]
 LISTS = (["person", "company", "place", "product"], ["cell", "cell line", "cell type", "art"])
@@ -23,6 +23,10 @@ def examples(vocabulary, sentences):
         Example(vocabulary.sentence(words), [Mention(s.start, s.end, LABELS.index(s.type)) for s in spans])
         for words, spans in sentences
     ]
+
+
+def attention_cost(row):
+    return sum(band.queries.size * band.keys.shape[1] for band in bands(row.pieces)) / len(row.ids)
 
 
 def loss_alone(lm, grammar, example, loss):
@@ -86,8 +90,17 @@ def test_a_row_holds_the_type_list_once_and_attention_does_not_grow_with_it():
     group = examples(vocabulary, sample_sentences()[:40])
     short, long = (training_row([(grammar, group * copies)], "full") for copies in (1, 8))
     assert len(short.row.ids) == len(grammar.prefix) + short.sentence_tokens - len(group)
-    cost = [sum(b.queries.size * b.keys.shape[1] for b in each.row.bands) / len(each.row.ids) for each in (short, long)]
-    assert cost[1] < 1.1 * cost[0]
+    assert attention_cost(long.row) < 1.1 * attention_cost(short.row)
+
+
+def test_many_lists_in_one_row_share_a_few_bands():
+    _, vocabulary = tiny_network()
+    group = examples(vocabulary, sample_sentences()[:120])
+    lists = [Grammar(vocabulary, Format(), [*LISTS[n % 2], f"type {n}"]) for n in range(len(group))]
+    one = training_row([(lists[0], group)], "restricted").row
+    many = training_row([(grammar, [each]) for grammar, each in zip(lists, group, strict=True)], "restricted").row
+    assert len(bands(many.pieces)) <= 4
+    assert attention_cost(many) < 1.5 * attention_cost(one)
 
 
 @pytest.mark.parametrize("family", [*FAMILIES, "mistral", "qwen3"])

@@ -19,8 +19,8 @@ from tagging import save_tagging_model
 
 from inerd_train import Tagger
 from inerd_train.cli import main
-from inerd_train.corpora.words import LONGEST_PASSAGE
-from inerd_train.documents import job
+from inerd_train.serving import tagging as job
+from inerd_train.text.words import LONGEST_PASSAGE
 
 TEXTS = [
     "Ada moved to Paris.",
@@ -173,7 +173,7 @@ def test_in_the_page_text_stays_text(predict, tagger):
 @pytest.mark.parametrize("name", ["out.jsonl", "out.html"])
 def test_a_job_killed_at_any_byte_resumes(predict, tagger, name, monkeypatch):
     monkeypatch.setattr(job, "CHARACTERS_PER_ROUND", 1)
-    monkeypatch.setattr(job.Job, "_load_tagger", lambda _: tagger)
+    monkeypatch.setattr(job.TaggingJob, "_load_tagger", lambda _: tagger)
     assert predict("rows.jsonl", "--output", name) == ""
     whole = Path(name).read_bytes()
     line_ends = [number + 1 for number, byte in enumerate(whole) if byte == ord("\n")][-7:]
@@ -199,7 +199,7 @@ def test_slurms_warning_stops_the_job_after_a_round(predict, tagger, monkeypatch
     with monkeypatch.context() as patch:
         patch.setenv("INERD_REQUEUE_MARKER", "marker")
         patch.setattr(job, "CHARACTERS_PER_ROUND", 1)
-        patch.setattr(job.Job, "_load_tagger", load_and_warn)
+        patch.setattr(job.TaggingJob, "_load_tagger", load_and_warn)
         predict("rows.jsonl", "--output", "out.jsonl")
     signal.signal(signal.SIGUSR1, signal.SIG_DFL)
     assert Path("marker").exists()
@@ -240,8 +240,8 @@ def test_the_output_of_another_job_is_left_alone(predict, model, name):
     ("arguments", "content", "message"),
     [
         ("a.txt", b"Ada\ncaf\xe9", "a.txt, line 2: this is not UTF-8"),
-        ("a.jsonl", b'{"text": "a"}\n\n{"text": ', "a.jsonl, line 3: this is not JSON"),
-        ("a.json", b'[{"text": "a"}]', "line 1: this is not a JSON object"),
+        ("a.jsonl", b'{"text": "a"}\n\n{"text": ', "a.jsonl, line 3: this is not valid JSON"),
+        ("a.json", b'[{"text": "a"}, 1]', "record 2: this is not a JSON object"),
         ("a.jsonl", b'{"text": "a"}\n{"body": "a"}', "line 2: there is no 'text', only 'body'.*--text-column"),
         ("a.jsonl", b'{"text": ["a"]}', "line 1: 'text' holds .* not a text"),
         ("a.csv", b"id,body\n1,a", "no header with a column 'text'"),

@@ -3,10 +3,10 @@ import sys
 
 COUNT_THREADS = """
 import atexit, psutil, torch.distributed
-from inerd_train import ranks
+from inerd_train.runtime import ranks
 
 threads = psutil.Process().num_threads
-ranks.join()
+ranks.join("gloo")
 held = torch.distributed.group.WORLD  # As libraries do.
 before = threads()
 atexit.register(lambda: print(f"[{during - before > 0} {threads() - before}]", flush=True))

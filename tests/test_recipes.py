@@ -1,11 +1,11 @@
 import pytest
 
-from inerd_train.cli import build_app
-from inerd_train.errors import InerdError
-from inerd_train.flags import from_flags, to_flags
-from inerd_train.recipes import find_recipe, load_recipe, recipe_settings
-from inerd_train.shipped import copy_out, shipped
-from inerd_train.study.plan import plan_study
+from inerd_train.cli import app
+from inerd_train.runtime.errors import InerdError
+from inerd_train.runtime.files import copy_out, shipped
+from inerd_train.runtime.settings import from_flags, to_flags
+from inerd_train.study.planning import plan_study
+from inerd_train.study.recipes import find_recipe, load_recipe, recipe_settings
 
 # Each shipped recipe: the model of its first run, and how many runs it plans.
 SHIPPED = {
@@ -30,7 +30,7 @@ SHIPPED = {
 
 
 def parsed(*arguments):
-    return build_app().parse_args(arguments, exit_on_error=False)[1].arguments["settings"]
+    return app.parse_args(arguments, exit_on_error=False)[1].arguments["settings"]
 
 
 @pytest.fixture

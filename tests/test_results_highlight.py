@@ -2,12 +2,12 @@ from xml.etree import ElementTree
 
 import pytest
 
-from inerd_train.results.highlight import Mark, highlight, page_start
+from inerd_train.runs.highlight import Highlight, highlight, page_start
 
 
 def test_text_labels_and_notes_come_back_as_they_went_in():
     text = '  <b>Zoë</b> &amp;\t"🙂"\r\n\nend '
-    marks = [Mark(19, 22, '"><script>', "it's <1"), Mark(2, 12, "a&b")]
+    marks = [Highlight(19, 22, '"><script>', "it's <1"), Highlight(2, 12, "a&b")]
     paragraph = ElementTree.fromstring(highlight(text, marks))
     assert "".join(paragraph.itertext()) == text
     assert [(mark.tag, mark.text, mark.get("data-label"), mark.get("title")) for mark in paragraph] == [
@@ -17,12 +17,12 @@ def test_text_labels_and_notes_come_back_as_they_went_in():
 
 
 def test_a_label_keeps_its_colour():
-    marks = [Mark(0, 1, "person"), Mark(1, 2, "location"), Mark(2, 3, "person")]
+    marks = [Highlight(0, 1, "person"), Highlight(1, 2, "location"), Highlight(2, 3, "person")]
     first, second, third = (mark.get("style") for mark in ElementTree.fromstring(highlight("abc", marks)))
     assert first == third != second
 
 
-@pytest.mark.parametrize("marks", [[Mark(0, 2, "a"), Mark(1, 3, "b")], [Mark(2, 9, "a")]])
+@pytest.mark.parametrize("marks", [[Highlight(0, 2, "a"), Highlight(1, 3, "b")], [Highlight(2, 9, "a")]])
 def test_marks_that_would_repeat_or_lose_text_are_refused(marks):
     with pytest.raises(ValueError, match="overlaps another or lies outside"):
         highlight("abc", marks)

@@ -10,9 +10,9 @@ import pytest
 from made_up_runs import write_run, write_study
 
 from inerd_train.cli import main
-from inerd_train.results.comparison.analysis import paired_bootstrap
-from inerd_train.results.comparison.charts import Line, chart, thinned
-from inerd_train.results.run_folder import RunFolder
+from inerd_train.report.analysis import paired_bootstrap
+from inerd_train.report.page import Chart, Line, thinned
+from inerd_train.runs.folder import RunFolder
 
 
 @pytest.fixture
@@ -349,4 +349,5 @@ def test_names_labels_and_causes_stay_text_on_the_page(tmp_path, report):
 def test_curves_are_thinned_and_survive_flat_or_diverged_runs():
     assert thinned([(step, step % 2) for step in range(240)]) == [(step + 0.5, 0.5) for step in range(0, 240, 2)]
     assert thinned([(1, float("nan")), (2, None), (3, 0.0)]) == [(3, 0)]
-    assert "<circle" in chart("F1", [Line("run", 0, [(0.0, 0.0)])], from_zero=False)
+    flat = Chart("F1", [Line("run", 0, [(0.0, 0.0)])], from_zero=False)
+    assert (flat.across(0), flat.down(0)) == (f"{Chart.LEFT}.0", f"{Chart.HEIGHT - Chart.BOTTOM}.0")

@@ -6,12 +6,17 @@ from made_up_runs import made_up_predictions
 from seqeval.metrics import classification_report
 from seqeval.scheme import IOB2
 
-from inerd_train.corpora.sentence import Span
-from inerd_train.errors import InerdError
-from inerd_train.results.mistakes import mistakes
-from inerd_train.results.predictions import Invention, Prediction, ScoredSpan, read_predictions, write_predictions
-from inerd_train.results.scores import score, span_counts
-from inerd_train.results.table import markdown_scores, print_scores
+from inerd_train.corpora.corpus import Span
+from inerd_train.runs.predictions import (
+    Invention,
+    Prediction,
+    ScoredSpan,
+    mistakes,
+    read_predictions,
+    write_predictions,
+)
+from inerd_train.runs.scores import markdown_scores, print_scores, score, span_counts
+from inerd_train.runtime.errors import InerdError
 
 AWKWARD_LABELS = ["O", "B-X", "-x-", "cell line", "event-attack/battle", "micro avg", "Ö", *map(str, range(8))]
 

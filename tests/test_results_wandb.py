@@ -17,10 +17,10 @@ from made_up_runs import write_run
 from wandb_doubles import logged, wandb_server
 
 from inerd_train.cli import main
-from inerd_train.results import tracking
-from inerd_train.results.predictions import read_predictions
-from inerd_train.results.run_folder import RunFolder
-from inerd_train.results.tracking import Tracker
+from inerd_train.runs import tracking
+from inerd_train.runs.folder import RunFolder
+from inerd_train.runs.predictions import read_predictions
+from inerd_train.runs.tracking import Tracker
 
 KEY = "0" * 40
 pytestmark = pytest.mark.filterwarnings("ignore:Pydantic V1 style")
@@ -216,8 +216,8 @@ def test_the_trainer_keeps_its_signals_and_logging_outlives_slurms_warning(tmp_p
 
 DEAD_HELPER = """
 import pathlib, sys, psutil, yaml
-from inerd_train.results.run_folder import RunFolder
-from inerd_train.results.tracking import Tracker
+from inerd_train.runs.folder import RunFolder
+from inerd_train.runs.tracking import Tracker
 folder = pathlib.Path(sys.argv[1])
 tracker = Tracker(folder, yaml.safe_load((folder / "config.yaml").read_text()))
 [helper] = psutil.Process().children()

@@ -9,13 +9,14 @@ from pathlib import Path
 
 import psutil
 import pytest
+import torch
 from slurm_cluster import WITH_SLURM, slurm_cluster
 from tiny import save_tiny_model
 
 from inerd_train import Tagger
-from inerd_train.errors import InerdError
-from inerd_train.flags import from_flags
-from inerd_train.shipped import copy_out, shipped
+from inerd_train.runtime.errors import InerdError
+from inerd_train.runtime.files import copy_out, shipped
+from inerd_train.runtime.settings import from_flags
 from inerd_train.study.task import HEADER_ARRAY, narrowed
 
 SCRIPTS = shipped("slurm")
@@ -25,6 +26,7 @@ TWO_RANKS = ("--nodes=2", "--gpus-per-node=1")
 RECORDER = """#!/usr/bin/env bash
 job=$SLURM_JOB_ID-${SLURM_ARRAY_TASK_ID:-}-${SLURM_RESTART_COUNT:-0}
 printf '%s\\n' "${@:3}" >"call-$job-$SLURMD_NODENAME-$SLURM_LOCALID"
+echo "$CUDA_VISIBLE_DEVICES" >"gpus-$SLURMD_NODENAME-$SLURM_LOCALID"
 if [[ $* == *--stop* && $SLURM_ARRAY_TASK_ID == 1 && -z $SLURM_RESTART_COUNT ]]; then touch "$INERD_REQUEUE_MARKER"; fi
 """
 
@@ -35,12 +37,12 @@ def cluster(tmp_path):
         yield cluster
 
 
-def recorded(cluster, *arguments):
+def recorded(cluster, *arguments, inherited=()):
     """The arguments of each task that a submission starts."""
     recorder = cluster.folder / "recorder"
     recorder.write_text(RECORDER)
     recorder.chmod(0o755)
-    cluster.run("env", f"INERD_PYTHON={recorder}", "sbatch", *arguments)
+    cluster.run("env", f"INERD_PYTHON={recorder}", *inherited, "sbatch", *arguments)
     assert set(cluster.finish().values()) == {"COMPLETED"}, cluster.logs()
     calls = sorted(cluster.folder.glob("call-*"))
     found = {path.name: path.read_text().splitlines() for path in calls}
@@ -103,6 +105,60 @@ def test_scripts_start_a_task_for_each_gpu_and_pass_their_arguments_on(cluster):
     assert len(recorded(cluster, SCRIPTS / "finetune.sh")) == 8
 
 
+def visible_gpus(cluster):
+    """What each task of the last submission saw."""
+    paths = sorted(cluster.folder.glob("gpus-*"))
+    seen = [path.read_text().strip() for path in paths]
+    for path in paths:
+        path.unlink()
+    return seen
+
+
+def test_a_job_ignores_the_interactive_job_that_it_was_submitted_from(cluster):
+    inherited = ["SLURM_NTASKS=1", "SLURM_NTASKS_PER_NODE=1", "SLURM_CPUS_PER_TASK=32", "SLURM_MEM_PER_CPU=100"]
+    inherited += ["SLURM_CPU_BIND=quiet,mask_cpu:0xF00000000", "SLURM_GPUS_PER_TASK=1"]
+    assert len(recorded(cluster, SCRIPTS / "coarse_tune.sh", inherited=inherited)) == 8
+    assert visible_gpus(cluster) == ["0,1,2,3"] * 8
+    assert len(recorded(cluster, "--array=0", SCRIPTS / "finetune.sh", inherited=["SLURM_NTASKS=4"])) == 1
+    assert len(recorded(cluster, "--ntasks=2", SCRIPTS / "coarse_tune.sh")) == 2
+
+
+def test_every_task_sees_all_gpus_of_its_node_however_they_were_asked_for(cluster):
+    for flags in (["--gres=gpu:2"], ["--gpus-per-node=", "--gpus-per-task=1", "--ntasks-per-node=2", "--ntasks=4"]):
+        recorded(cluster, *flags, SCRIPTS / "coarse_tune.sh")
+        assert visible_gpus(cluster) == ["0,1"] * 4, flags
+
+
+def test_tasks_are_sized_by_the_node_with_the_fewest_cpus(tmp_path):
+    """The test cluster's nodes are alike, so here srun and scontrol only say what they were given."""
+    for command in ("srun", "scontrol"):
+        (tmp_path / command).write_text('#!/bin/sh\necho "$@"\n')
+        (tmp_path / command).chmod(0o755)
+    job = {"JOB_ID": "1", "JOB_NUM_NODES": "3", "JOB_NODELIST": "n[1-3]", "GPUS_ON_NODE": "4", "CPUS_ON_NODE": "64"}
+    job |= {"JOB_CPUS_PER_NODE": "64(x2),16", "TASKS_PER_NODE": "64(x2),16"}
+    environment = {"PATH": f"{tmp_path}:{os.environ['PATH']}"} | {f"SLURM_{name}": job[name] for name in job}
+    script = ["bash", "-c", 'source "$0"; run_on_all_gpus finetune', SCRIPTS / "preamble.sh"]
+    printed = subprocess.check_output(
+        script, env=environment | {"INERD_PYTHON": sys.executable}, cwd=tmp_path, text=True
+    )
+    assert "--ntasks=12 --ntasks-per-node=4 --cpus-per-task=4 " in printed
+
+
+def test_the_check_script_takes_the_arguments_of_the_training_scripts(cluster):
+    calls = recorded(cluster, SCRIPTS / "check.sh", "--output-dir=out")
+    assert list(calls.values()) == [["check", "coarse-tune", "--recipe", "qwen2.5-7b", "--output-dir=out"]] * 8
+    calls = recorded(cluster, "--nodes=1", "--gpus-per-node=1", SCRIPTS / "check.sh", "finetune", "--model=m")
+    assert list(calls.values()) == [["check", "finetune", "--model=m"]]
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="the cluster's pretend GPU would be a real one")
+def test_a_job_whose_gpu_does_not_work_fails_and_says_why(cluster):
+    flags = [f"--model={save_tiny_model(cluster.folder / 'tiny')}", "--dataset=sample"]
+    cluster.run("env", "-u", "INERD_DEVICE", "sbatch", "--array=0", SCRIPTS / "finetune.sh", *flags)
+    assert list(cluster.finish().values()) == ["FAILED"]
+    assert "This job was given a GPU, but" in cluster.logs()
+
+
 def test_the_last_task_of_an_array_requeues_only_itself(cluster):
     copy_out(cluster.folder / "after init")
     calls = recorded(cluster, "--array=0-1", "after init/slurm/finetune.sh", "--stop")
@@ -112,8 +168,8 @@ def test_the_last_task_of_an_array_requeues_only_itself(cluster):
 def test_a_warning_waits_for_the_command_to_install_its_handler():
     program = """
 import os, signal, time
-from inerd_train.study.task import repeat_warning
-signal.signal(signal.SIGUSR1, repeat_warning)
+from inerd_train.runtime.stopping import hold_warning
+hold_warning()
 os.kill(os.getpid(), signal.SIGUSR1)
 time.sleep(1)
 signal.signal(signal.SIGUSR1, lambda *_: os._exit(5))

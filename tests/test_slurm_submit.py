@@ -18,6 +18,7 @@ study:
     coarse-tune: {gpus-per-node: 1}
 """
 STUDY = "my 100%j study; $(touch x)"
+CHECK = "check/seed-0/coarse-tune"
 RUNS = ["seed-0/coarse-tune", "seed-0/evaluate", "seed-0/finetune/sample"]
 
 
@@ -39,18 +40,18 @@ def submit(cluster, *flags):
 def test_a_study_fails_cleanly_and_is_then_finished_by_submitting_again(cluster):
     study = cluster.folder / STUDY
 
-    # Only a training job reads this config, so the first stage fails on the node.
+    # Only a training job reads this config, so the check fails on the node, and nothing else starts.
     first = submit(cluster, "--deepspeed=missing.json", "--sbatch=--nodes=1")
-    assert list(first) == [*RUNS, "report"]
+    assert list(first) == [CHECK, *RUNS, "report"]
     assert json.loads((study / "study.json").read_text())["runs"] == RUNS
     states = cluster.finish()
-    assert [states[first[name]] for name in RUNS] == ["FAILED", "CANCELLED", "CANCELLED"], cluster.logs()
+    assert [states[first[name]] for name in [CHECK, *RUNS]] == ["FAILED"] + ["CANCELLED"] * 3, cluster.logs()
     assert states[first["report"]] == "COMPLETED", cluster.logs()
-    assert "missing.json" in (study / "logs/seed-0/coarse-tune.out").read_text()
+    assert "missing.json" in (study / f"logs/{CHECK}.out").read_text()
 
     cluster.run("scontrol", "update", "PartitionName=main", "State=DOWN")
     second = submit(cluster)
-    assert list(second) == [*RUNS, "report"]
+    assert list(second) == [CHECK, *RUNS, "report"]
     assert submit(cluster) == {}
     cluster.run("scancel", second["seed-0/finetune/sample"])
     third = submit(cluster)
@@ -61,6 +62,7 @@ def test_a_study_fails_cleanly_and_is_then_finished_by_submitting_again(cluster)
     assert {states[job] for job in (second | third).values()} == {"COMPLETED"}, cluster.logs()
     assert states[second["report"]] == "CANCELLED"
     assert "2 task(s) on 127.0.0.[1-2]" in (study / "logs/seed-0/coarse-tune.out").read_text()
+    assert all(text in (study / f"logs/{CHECK}.out").read_text() for text in ("GB/s", "The check passed."))
     assert all(json.loads((study / run / "metrics.json").read_text())["sample"]["sentences"] == 4 for run in RUNS)
     written = max(path.stat().st_mtime for path in study.rglob("metrics.json"))
     assert (study / "report/report.html").stat().st_mtime >= written
@@ -75,8 +77,8 @@ def test_a_dry_run_prints_a_script_that_queues_the_papers_whole_study(cluster):
     assert sum(line.startswith("inerd prepare") for line in lines) == 6
     cluster.run("bash", "-euc", "\n".join(line for line in lines if line.startswith("JOB")))
     dependencies = cluster.run("squeue", "-h", "-o", "%E").splitlines()
-    assert len(dependencies) == 57
-    assert sum(line.startswith("afterok") for line in dependencies) == 44
+    assert len(dependencies) == 63
+    assert sum(line.startswith("afterok") for line in dependencies) == 56
     assert max(line.count("afterany") for line in dependencies) == 56
 
 

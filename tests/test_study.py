@@ -13,9 +13,8 @@ import pytest
 from tiny import save_tiny_model
 
 from inerd_train.cli import main
-from inerd_train.errors import InerdError
-from inerd_train.study.plan import plan_study
-from inerd_train.study.record import write_record
+from inerd_train.runtime.errors import InerdError
+from inerd_train.study.planning import plan_study, write_manifest
 
 SUBMIT = [sys.executable, "-m", "inerd_train", "submit"]
 SMALL = ["--local", "--model=tiny", "--max-train-sentences=8", "--max-eval-sentences=3", "--output-dir=study"]
@@ -32,7 +31,7 @@ def dry_run(capsys, *arguments):
 
 
 def mark_finished(study, *runs):
-    write_record(study)
+    write_manifest(study)
     for run in runs:
         (study.folder / run.name).mkdir(parents=True)
         (study.folder / run.name / "status.json").write_text('{"state": "finished", "cause": ""}')
@@ -94,7 +93,7 @@ def test_finished_runs_are_skipped_unless_they_had_other_settings(capsys):
 
 def test_another_seed_joins_the_study():
     for seed in (0, 1):
-        write_record(plan_study("paper-falcon-7b", seeds=[seed], folder=Path("study")))
+        write_manifest(plan_study("paper-falcon-7b", seeds=[seed], folder=Path("study")))
     assert json.loads(Path("study/study.json").read_text())["runs"] == ["seed-0/coarse-tune", "seed-1/coarse-tune"]
 
 

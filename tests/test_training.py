@@ -13,9 +13,9 @@ from commands import arguments, json_lines, losses, predicted, run
 from tiny import save_tiny_model
 
 from inerd_train.corpora.catalogue import NAMES
-from inerd_train.errors import InerdError
 from inerd_train.models.source import fetch_model
-from inerd_train.results.run_folder import RunFolder
+from inerd_train.runs.folder import RunFolder
+from inerd_train.runtime.errors import InerdError
 
 ROOT = Path(__file__).parents[1]
 QUICK = {"dataset": "sample", "epochs": 1, "max_train_sentences": 48, "max_eval_sentences": 10, "precision": "float32"}

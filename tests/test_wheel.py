@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from tiny import save_tiny_model
 
-from inerd_train.shipped import FOLDERS
+from inerd_train.runtime.files import FOLDERS
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-cache-dir", "--quiet"]

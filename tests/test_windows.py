@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tiny import tiny_tokenizer
 
-from inerd_train.errors import InerdError
+from inerd_train.runtime.errors import InerdError
 from inerd_train.sequences.format import Format, Mention, Tokens
 from inerd_train.sequences.grammar import Grammar
 from inerd_train.sequences.vocabulary import Vocabulary

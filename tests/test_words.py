@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from inerd_train.corpora.words import LONGEST_PASSAGE, LONGEST_WORD, passages, split_text
+from inerd_train.text.words import LONGEST_PASSAGE, LONGEST_WORD, passages, split_text
 
 
 def split(text, keep_whole=()):

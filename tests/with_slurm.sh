@@ -39,7 +39,8 @@ start_cluster() {
   export PATH=$packages/usr/bin:$packages/usr/sbin:$PATH:$packages/bin
   export LD_LIBRARY_PATH=$libraries:$libraries/slurm-wlm${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
   unset "${!SLURM_@}" "${!SBATCH_@}" "${!SQUEUE_@}"
-  export SLURM_CONF=$cluster/slurm.conf GLOO_SOCKET_IFNAME=lo
+  # Jobs that are granted a pretend GPU would refuse to run without it.
+  export SLURM_CONF=$cluster/slurm.conf GLOO_SOCKET_IFNAME=lo INERD_DEVICE=cpu
 
   ip link set lo up
   ip address add 127.0.0.2/8 dev lo

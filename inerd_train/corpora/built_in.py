@@ -1,19 +1,21 @@
-"""The catalogue's corpora, from files on disk. Opening one only hashes them."""
+"""The catalogue's corpora and the small one inside the package, from files on disk. Opening one only hashes them."""
 
 import hashlib
+import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 from inerd_train.corpora.catalogue import CATALOGUE, Entry
-from inerd_train.corpora.corpus import Corpus, CorpusSplit
+from inerd_train.corpora.corpus import Corpus, CorpusSplit, Sentence, Span
 from inerd_train.corpora.folders import SPLITS
-from inerd_train.corpora.reading import Rules, read_records
-from inerd_train.corpora.sentence import Sentence, Span
-from inerd_train.corpora.text_files import fault
+from inerd_train.corpora.readers.any_layout import Rules, read_records
+from inerd_train.text.lines import fault
 
 # Raise it when the same files come to give other sentences.
 READER_VERSION = 1
+SAMPLE = "sample"
+_SAMPLE_TYPES = {"PER": "person", "ORG": "organisation", "LOC": "location", "PROD": "product"}
 
 
 def read_built_in(entry: Entry, paths: list[Path]) -> Iterator[Sentence]:
@@ -45,3 +47,24 @@ def open_built_in(name: str, files: dict[str, list[Path]]) -> Corpus:
         for split, sentences in zip(SPLITS, entry.sentences, strict=True)
     }
     return Corpus(name, dict(entry.types), splits, entry.licence, entry.credit, entry.absent_types)
+
+
+def _read_sample(path: Path) -> Iterator[Sentence]:
+    """A sentence a line, with entities written as `[PER Ada Lovelace]`."""
+    for line in path.read_text(encoding="utf-8").splitlines():
+        sentence = Sentence([], [])
+        for label, mention, word in re.findall(r"\[(\w+) (.+?)]|(\S+)", line):
+            start = len(sentence.words)
+            sentence.words.extend((mention or word).split())
+            if label:
+                sentence.spans.append(Span(start, len(sentence.words), label))
+        yield sentence
+
+
+def open_sample() -> Corpus:
+    paths = {split: Path(__file__).with_name(SAMPLE) / f"{split}.txt" for split in SPLITS}
+    splits = {split: CorpusSplit(fingerprint([path]), partial(_read_sample, path)) for split, path in paths.items()}
+    credit = "invented sentences, model-written and model-labelled"
+    return Corpus(
+        SAMPLE, dict(_SAMPLE_TYPES), splits, "part of inerd-train", credit, ("disease", "protein", "cell line", "RNA")
+    )

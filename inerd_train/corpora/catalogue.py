@@ -22,6 +22,8 @@ class Entry(NamedTuple):
     types: dict[str, str]
     absent_types: tuple[str, ...]
     sentences: tuple[int, int, int]
+    tokens_per_sentence: int
+    """With its answer, in the training split under SmolLM2's tokenizer. It serves estimates."""
     licence: str
     credit: str
     source: Source
@@ -140,6 +142,7 @@ _CONLL = Entry(
     types={**_GENERAL, "MISC": "miscellaneous"},
     absent_types=_LABORATORY,
     sentences=(14041, 3250, 3453),
+    tokens_per_sentence=34,
     licence="Reuters copyright, research agreement",
     credit="Tjong Kim Sang and De Meulder 2003",
     source=Source(
@@ -155,6 +158,7 @@ _ONTONOTES = Entry(
     types=_ONTONOTES_TYPES,
     absent_types=_LABORATORY,
     sentences=(115812, 15680, 12217),
+    tokens_per_sentence=30,
     licence="LDC user agreement (LDC2013T19)",
     credit="Weischedel et al. 2013; split by Pradhan et al. 2013",
     source=Source(
@@ -196,6 +200,7 @@ CATALOGUE = {
         # Its 66 types leave nothing that Wikipedia does not mention or that is not close to one of them.
         absent_types=(),
         sentences=(131767, 18824, 37648),
+        tokens_per_sentence=51,
         licence="CC BY-SA 4.0",
         credit="Ding et al. 2021",
         source=Source(
@@ -222,6 +227,7 @@ CATALOGUE = {
         },
         absent_types=(*_LABORATORY, "cell type"),
         sentences=(3394, 1009, 1287),
+        tokens_per_sentence=36,
         licence="CC BY 4.0",
         credit="Derczynski et al. 2017",
         source=Source(
@@ -241,6 +247,7 @@ CATALOGUE = {
         types={"protein": "protein", "DNA": "DNA", "RNA": "RNA", "cell_type": "cell type", "cell_line": "cell line"},
         absent_types=_NOT_IN_ABSTRACTS,
         sentences=(16807, 1739, 3856),
+        tokens_per_sentence=60,
         licence="CC BY 3.0, corpus annotations (c) GENIA Project; abstracts under PubMed terms",
         credit="GENIA Project; Collier et al. 2004; validation split by Crichton et al. 2017",
         source=Source(
@@ -265,6 +272,7 @@ CATALOGUE = {
         types={"Disease": "disease"},
         absent_types=_NOT_IN_ABSTRACTS,
         sentences=(5432, 923, 940),
+        tokens_per_sentence=40,
         licence="public domain (US Government work)",
         credit="Doğan et al. 2014",
         source=Source(
@@ -284,6 +292,7 @@ CATALOGUE = {
         types=_GENERAL,
         absent_types=_LABORATORY,
         sentences=(3262, 402, 1075),
+        tokens_per_sentence=38,
         licence="CC BY-NC 4.0",
         credit="Shah et al. 2023",
         source=Source(

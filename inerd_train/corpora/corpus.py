@@ -1,9 +1,32 @@
-"""A labelled corpus, built in or the user's own."""
+"""A labelled corpus, built in or the user's own, and the sentences that it is read into."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from inerd_train.corpora.sentence import Sentence
+
+class Span(NamedTuple):
+    """An entity's place in words, end exclusive, with the corpus's own label."""
+
+    start: int
+    end: int
+    type: str
+
+
+class Sentence(NamedTuple):
+    """At least one word, and spans that are in order and do not overlap."""
+
+    words: list[str]
+    spans: list[Span]
+
+
+class ScoredSpan(NamedTuple):
+    """A predicted `Span`."""
+
+    start: int
+    end: int
+    type: str
+    score: float
 
 
 @dataclass(frozen=True)

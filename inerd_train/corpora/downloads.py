@@ -1,20 +1,24 @@
-"""Finding a built-in corpus's files: in the data folder, else in the cache, else at its pinned source."""
+"""Fetching corpora once into the cache: the built-in ones from their pinned sources, and datasets of the Hub."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
-from queue import Empty, SimpleQueue
-from threading import Thread
 from typing import Any
 
-from inerd_train import files, ranks
 from inerd_train.corpora.built_in import read_built_in, sha256
 from inerd_train.corpora.catalogue import CATALOGUE, Source
-from inerd_train.corpora.folders import SPLITS, split_files
-from inerd_train.errors import InerdError
+from inerd_train.corpora.folders import SPLITS, split_files, split_named
+from inerd_train.runtime import files, ranks
+from inerd_train.runtime.errors import InerdError
 
 CONNECT_SECONDS = 8.0
 STALL_SECONDS = 30.0
+BUSY = (429, 500, 502, 503, 504)
+HUB_PREFIX = "hf:"
+_SPELLING = re.compile(r"hf:(?P<repository>\w[\w.-]*/\w[\w.-]*)(:(?P<config>[\w.-]+))?(@(?P<revision>[\w./-]+))?")
+# The Hub's own conversion, for datasets that have only a loading script, which is never run.
+_CONVERTED = "refs/convert/parquet"
 
 
 class _DownloadError(Exception):
@@ -25,16 +29,13 @@ def _hub() -> str:
     return (os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
 
 
-def check_hub_answers() -> None:
+def _check_hub_answers() -> None:
     """The Hub's own client retries for half a minute before it says that there is no network."""
-    from urllib.error import HTTPError
-
     try:
         if not _is_offline():
-            _connect(_hub()).close()
+            _get(_hub()).close()
     except _DownloadError as error:
-        if not isinstance(error.__cause__, HTTPError):
-            raise InerdError(f"cannot reach {_hub()}: {error}") from None
+        raise InerdError(f"cannot reach {_hub()}: {error}") from None
 
 
 def addresses(source: Source, split: str) -> list[str]:
@@ -112,46 +113,34 @@ def _download(name: str, split: str) -> None:
             _verify(name, split, [draft / file for file in names])
 
 
-def _connect(address: str) -> Any:
-    """A socket's timeout covers neither the name lookup nor the sum over a host's addresses, so a thread waits."""
-    from urllib.request import urlopen
+def _get(address: str) -> Any:
+    """A response to stream. A busy server is asked again, and one that cannot be reached is not."""
+    import requests
 
-    answers: SimpleQueue[Any] = SimpleQueue()
-
-    def ask() -> None:
+    retries = requests.adapters.Retry(3, connect=0, read=False, status_forcelist=BUSY, backoff_factor=0.5)
+    with requests.Session() as session:
+        session.mount(address, requests.adapters.HTTPAdapter(max_retries=retries))
         try:
-            answers.put(urlopen(address, timeout=STALL_SECONDS))
-        except Exception as error:
-            answers.put(error)
-
-    Thread(target=ask, daemon=True).start()
-    try:
-        answer = answers.get(timeout=CONNECT_SECONDS)
-    except Empty:
-        raise _DownloadError(f"no answer within {CONNECT_SECONDS:g} s") from None
-    if isinstance(answer, Exception):
-        raise _DownloadError(str(answer)) from answer
-    return answer
+            return session.get(address, stream=True, timeout=(CONNECT_SECONDS, STALL_SECONDS))
+        except requests.Timeout:
+            raise _DownloadError("no answer in time") from None
+        except requests.RequestException as error:
+            raise _DownloadError(str(error)) from None
 
 
 def _fetch(address: str, target: Path, title: str) -> None:
-    from http.client import HTTPException
+    import requests
 
-    from tqdm import tqdm
-
-    with _connect(address) as response, target.open("wb") as file:
-        size = getattr(response, "length", None)
-        with tqdm(desc=title, total=size, unit="B", unit_scale=True, leave=False, disable=None) as progress:
-            while True:
-                try:
-                    block = response.read(1 << 18)
-                except (OSError, HTTPException) as error:
-                    raise _DownloadError(f"the transfer broke off ({error})") from None
-                if not block:
-                    break
-                progress.update(file.write(block))
-        if size and file.tell() < size:
-            raise _DownloadError(f"the transfer broke off after {file.tell():,} of {size:,} bytes")
+    with _get(address) as response, target.open("wb") as file:
+        if not response.ok:
+            raise _DownloadError(f"the server answered {response.status_code} {response.reason}")
+        size = int(response.headers.get("Content-Length", 0)) or None
+        with ranks.progress_bar(title, size, "B", leave=False, unit_scale=True) as bar:
+            try:
+                for block in response.iter_content(1 << 18):
+                    bar.update(file.write(block))
+            except requests.RequestException:
+                raise _DownloadError(f"the transfer broke off after {file.tell():,} bytes") from None
 
 
 def _verify(name: str, split: str, paths: list[Path]) -> None:
@@ -166,3 +155,55 @@ def _verify(name: str, split: str, paths: list[Path]) -> None:
         raise _DownloadError(f"what came is not the corpus ({error})") from None
     if count != entry.sentences[place]:
         raise _DownloadError(f"the {split} split has {count:,} sentences, not {entry.sentences[place]:,}")
+
+
+def hub_folder(spelling: str) -> tuple[Path, str]:
+    """A Hub dataset as a folder of Parquet splits, and a name for the corpus."""
+    from urllib.parse import quote
+
+    from filelock import FileLock
+
+    if not (match := _SPELLING.fullmatch(spelling)):
+        raise InerdError(
+            f"{spelling!r} is not a Hub dataset. Write hf:owner/name, then :config or @revision if needed."
+        )
+    folder = files.cache_dir() / "corpora" / "hub" / quote(spelling.removeprefix(HUB_PREFIX), safe="")
+    if not folder.is_dir():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{folder}.lock"):
+            if not folder.is_dir():
+                ranks.say(f"Downloading {spelling} to {folder}. Its licence is on its Hub page.")
+                _save(_load(spelling, **match.groupdict()), folder, spelling)
+    return folder, "-".join(filter(None, [match["repository"].replace("/", "_"), match["config"]]))
+
+
+def _load(spelling: str, repository: str, config: str | None, revision: str | None) -> Any:
+    try:
+        _check_hub_answers()
+        from datasets import load_dataset
+
+        try:
+            return load_dataset(repository, config, revision=revision)
+        except RuntimeError as error:
+            if revision or "script" not in str(error):
+                raise
+            return load_dataset(repository, data_dir=config, revision=_CONVERTED)
+    # The library raises many unrelated kinds for a wrong name, a gated dataset or no network.
+    except Exception as error:
+        raise InerdError(
+            f"could not load {spelling}: {error}\n"
+            "Check the name and your access (hf auth login), or save its splits in a folder and give that path."
+        ) from None
+
+
+def _save(splits: Any, folder: Path, spelling: str) -> None:
+    usual = {name: split for name in splits if (split := split_named(name))}
+    if not usual or len(set(usual.values())) < len(usual):
+        raise InerdError(
+            f"{spelling} has the splits {', '.join(splits)}. "
+            "Save those you want in a folder as train, validation and test, and give that path."
+        )
+    with files.atomic(folder) as draft:
+        draft.mkdir()
+        for name, split in usual.items():
+            splits[name].to_parquet(draft / f"{split}.parquet")

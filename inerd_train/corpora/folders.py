@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from inerd_train.corpora.text_files import format_suffix
-from inerd_train.errors import InerdError
+from inerd_train.runtime.errors import InerdError
+from inerd_train.text.lines import format_suffix
 
 SPLITS = ("train", "validation", "test")
 _SPELLINGS = {

@@ -6,17 +6,16 @@ from difflib import get_close_matches
 from itertools import chain, count
 from pathlib import Path
 
-from inerd_train import ranks
-from inerd_train.corpora import embedded, hub
-from inerd_train.corpora.built_in import open_built_in
+from inerd_train.corpora.built_in import SAMPLE, open_built_in, open_sample
 from inerd_train.corpora.catalogue import CATALOGUE, NAMES
 from inerd_train.corpora.corpus import Corpus
-from inerd_train.corpora.downloads import corpus_files
+from inerd_train.corpora.downloads import HUB_PREFIX, corpus_files, hub_folder
 from inerd_train.corpora.own import corpus_name, open_own
 from inerd_train.corpora.type_names import read_type_names
-from inerd_train.errors import InerdError
+from inerd_train.runtime import ranks
+from inerd_train.runtime.errors import InerdError
 
-_BUILT_IN = (*CATALOGUE, embedded.NAME)
+_BUILT_IN = (*CATALOGUE, SAMPLE)
 _CHOICES = f"Choose from {', '.join(_BUILT_IN)} and all, or give a path or hf:owner/name."
 
 
@@ -32,7 +31,7 @@ def open_corpora(
     opened: dict[str | Path, Corpus] = {}
     taken = {source for source in sources if source in _BUILT_IN}
     for source in (source for source in sources if source not in _BUILT_IN):
-        path, wanted = (source, corpus_name(source)) if isinstance(source, Path) else hub.hub_folder(source)
+        path, wanted = (source, corpus_name(source)) if isinstance(source, Path) else hub_folder(source)
         name = next(name for name in chain([wanted], (f"{wanted}-{n}" for n in count(2))) if name not in taken)
         taken.add(name)
         opened[source] = open_own(path, name, given_names, overlaps)
@@ -42,8 +41,8 @@ def open_corpora(
     wanted_built_in = [source for source in sources if isinstance(source, str) and source in CATALOGUE]
     for name, files in corpus_files(wanted_built_in, data_dir and data_dir.expanduser()).items():
         opened[name] = open_built_in(name, files)
-    if embedded.NAME in sources:
-        opened[embedded.NAME] = embedded.open_embedded()
+    if SAMPLE in sources:
+        opened[SAMPLE] = open_sample()
     return [opened[source] for source in sources]
 
 
@@ -53,7 +52,7 @@ def _source(name: str) -> str | Path:
         if Path(name).exists():
             ranks.say(f"{name} is the built-in corpus. For your own folder or file of that name, write ./{name}")
         return name
-    if name.startswith(hub.PREFIX):
+    if name.startswith(HUB_PREFIX):
         return name
     path = Path(name).expanduser()
     if name and path.exists():
@@ -69,7 +68,7 @@ def _suggestion(name: str, path: Path) -> str:
     if close := get_close_matches(path.name, [each.name for each in path.parent.glob("*")], n=1):
         return f"Did you mean {path.with_name(close[0])}?"
     if re.fullmatch(r"\w[\w.-]*/[\w.:@-]+", name):
-        return f"For a dataset on the Hugging Face Hub, write {hub.PREFIX}{name}"
+        return f"For a dataset on the Hugging Face Hub, write {HUB_PREFIX}{name}"
     return _CHOICES
 
 

@@ -11,16 +11,15 @@ from functools import partial
 from itertools import compress, zip_longest
 from pathlib import Path
 
-from inerd_train import ranks
-from inerd_train.corpora.corpus import Corpus, CorpusSplit
+from inerd_train.corpora.corpus import Corpus, CorpusSplit, Sentence, Span
 from inerd_train.corpora.folders import SPLITS, split_files
-from inerd_train.corpora.marked_text import AT_HYPHEN
-from inerd_train.corpora.reading import Rules, read_records
-from inerd_train.corpora.sentence import Sentence, Span
-from inerd_train.corpora.tags import Record
-from inerd_train.corpora.text_files import fault, format_suffix, numbered_lines
+from inerd_train.corpora.readers.any_layout import Rules, read_records
+from inerd_train.corpora.readers.marked_text import AT_HYPHEN
+from inerd_train.corpora.readers.tags import Record
 from inerd_train.corpora.type_names import readable_names
-from inerd_train.errors import InerdError
+from inerd_train.runtime import ranks
+from inerd_train.runtime.errors import InerdError
+from inerd_train.text.lines import fault, format_suffix, numbered_lines
 
 HELD_OUT_SHARE = 0.1
 # Not --seed: every run and every command must hold out the same sentences.

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from inerd_train.corpora.catalogue import CATALOGUE
-from inerd_train.corpora.text_files import fault, numbered_lines
-from inerd_train.errors import InerdError
+from inerd_train.runtime.errors import InerdError
+from inerd_train.text.lines import fault, numbered_lines
 
 # Later ones win, so LOC is CoNLL's "location".
 _KNOWN = {

@@ -1,0 +1,1 @@
+"""Finding entities with a trained model: the decoder, `Tagger` and the logits processor."""

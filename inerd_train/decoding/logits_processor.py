@@ -7,11 +7,10 @@ import torch
 from torch import Tensor
 from transformers import LogitsProcessor
 
-from inerd_train.corpora.sentence import Span
-from inerd_train.errors import InerdError
-from inerd_train.models.choosing import choice_log_probs
+from inerd_train.corpora.corpus import Span
+from inerd_train.models.network import choice_log_probs
 from inerd_train.models.source import fetch_model
-from inerd_train.models.tokenizer import load_vocabulary
+from inerd_train.runtime.errors import InerdError
 from inerd_train.sequences.format import InOrder
 from inerd_train.sequences.grammar import Grammar, Walk
 
@@ -40,7 +39,7 @@ class GrammarLogitsProcessor(LogitsProcessor):
         source = fetch_model(model)
         if not (types := types or source.record.types):
             raise InerdError(f"{model} has not been trained to write entities. Run `inerd finetune` first.")
-        return cls(Grammar(load_vocabulary(source), source.record.format, list(types.values())), sentences, list(types))
+        return cls(Grammar(source.vocabulary, source.record.format, list(types.values())), sentences, list(types))
 
     @property
     def max_new_tokens(self) -> int:

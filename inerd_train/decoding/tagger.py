@@ -1,28 +1,32 @@
 """Find entities in raw text or in words."""
 
-import unicodedata
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache, partial
 from pathlib import Path
+from threading import Lock
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from inerd_train.corpora.words import Place, split_text
+from inerd_train.corpora.corpus import ScoredSpan
 from inerd_train.decoding.wanted_types import WantedTypes, choose_types
-from inerd_train.errors import InerdError
 from inerd_train.models.source import ModelSource, fetch_model
-from inerd_train.results.predictions import ScoredSpan
-from inerd_train.settings import Precision
+from inerd_train.runtime.device import current as current_device
+from inerd_train.runtime.errors import InerdError
+from inerd_train.runtime.settings import Precision
+from inerd_train.sequences.grammar import Grammar
+from inerd_train.text.words import Place, split_text
 
 if TYPE_CHECKING:
     import torch
 
-    from inerd_train.decoding.recogniser import Recogniser
+    from inerd_train.decoding.decoder import Decoder
 
 T = TypeVar("T")
 
 # Enough to keep the decoder full for nearly all of a call, and few enough that memory stays flat.
 WORDS_PER_CALL = 80_000
 LONGEST_GIVEN_WORD = 10_000
+REMEMBERED_LISTS = 64
 
 
 class Entity(NamedTuple):
@@ -38,8 +42,10 @@ class Entity(NamedTuple):
 class Tagger:
     """A trained model, ready to find entities."""
 
-    def __init__(self, recogniser: "Recogniser") -> None:
-        self._recogniser = recogniser
+    def __init__(self, decoder: "Decoder", source: ModelSource) -> None:
+        self._decoder, self._record, self._vocabulary = decoder, source.record, source.vocabulary
+        self._grammar = lru_cache(REMEMBERED_LISTS)(partial(Grammar, source.vocabulary, source.record.format))
+        self._busy = Lock()  # The decoder serves one call at a time.
 
     @classmethod
     def from_pretrained(
@@ -52,19 +58,25 @@ class Tagger:
         trust_remote_code: bool = False,
     ) -> "Tagger":
         """Load a run folder, a model folder or a Hub id."""
-        fetch_trained_model(model, base_model)  # A wrong name fails before torch is imported.
-        from inerd_train.decoding.recogniser import Recogniser
+        return cls.from_source(fetch_trained_model(model, base_model, trust_remote_code), precision, device)
 
-        return cls(
-            Recogniser.load(
-                model, base_model=base_model, precision=precision, device=device, trust_remote_code=trust_remote_code
-            )
-        )
+    @classmethod
+    def from_source(
+        cls, source: ModelSource, precision: Precision | None, device: "str | torch.device | None" = None
+    ) -> "Tagger":
+        # Imported here, so that a wrong name fails before torch is.
+        import torch
+
+        from inerd_train.decoding.decoder import Decoder
+        from inerd_train.models.loading import load_for_decoding
+
+        place = current_device() if device is None else torch.device(device)
+        return cls(Decoder(load_for_decoding(source, precision, place)), source)
 
     @property
     def types(self) -> list[str]:
         """The types that come back when none are asked for."""
-        return list(choose_types(self._recogniser.card, None).returned.values())
+        return list(choose_types(self._record, None).returned.values())
 
     def tag(
         self,
@@ -80,7 +92,7 @@ class Tagger:
         sentences = (
             (number, places)
             for number, text in enumerate(texts)
-            for places in split_text(text, (), self._recogniser.card.splits_hyphens)
+            for places in split_text(text, (), self._record.splits_hyphens)
         )
         for batch in in_batches(sentences, lambda sentence: len(sentence[1]), WORDS_PER_CALL):
             words = [[texts[number][start:end] for start, end in places] for number, places in batch]
@@ -106,7 +118,7 @@ class Tagger:
     def _wanted(self, types: Iterable[str] | None, threshold: float) -> WantedTypes:
         if not 0 <= threshold <= 1:
             raise InerdError(f"the threshold is {threshold}, but scores run from 0 to 1")
-        wanted = choose_types(self._recogniser.card, types)
+        wanted = choose_types(self._record, types)
         if wanted.warning:
             warnings.warn(wanted.warning, stacklevel=3)
         return wanted
@@ -118,20 +130,24 @@ class Tagger:
         threshold: float,
         progress: Callable[[int], object] | None = None,
     ) -> list[list[ScoredSpan]]:
-        # Corpora hold composed accents.
-        plain = [[unicodedata.normalize("NFC", word) for word in words] for words in sentences]
+        from inerd_train.decoding.decoder import Request
+
+        names, grammar = wanted.listed, self._grammar(tuple(wanted.listed))
+        requests = [Request(self._vocabulary.sentence(words), grammar) for words in sentences]
+        with self._busy:
+            self._decoder.decode(requests, progress)
         return [
             [
-                span._replace(type=wanted.returned[span.type])
-                for span in spans
-                if span.type in wanted.returned and span.score >= threshold
+                ScoredSpan(start, end, wanted.returned[names[kind]], score)
+                for start, end, kind, score in request.mentions
+                if names[kind] in wanted.returned and score >= threshold
             ]
-            for spans in self._recogniser.find(plain, {name: name for name in wanted.listed}, progress)
+            for request in requests
         ]
 
 
-def fetch_trained_model(model: str | Path, base_model: str | None) -> ModelSource:
-    source = fetch_model(model, base_model)
+def fetch_trained_model(model: str | Path, base_model: str | None, trust_remote_code: bool) -> ModelSource:
+    source = fetch_model(model, base_model, trust_remote_code)
     if not source.record.stages:
         raise InerdError(
             f"{model} has not been trained to find entities. "

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from inerd_train.corpora.catalogue import CATALOGUE
-from inerd_train.errors import InerdError
 from inerd_train.models.record import ModelRecord
+from inerd_train.runtime.errors import InerdError
 from inerd_train.sequences.grammar import MAX_TYPES
 
 GENERAL_TYPES = ("person", "organisation", "location", "product", "event", "creative work")
@@ -20,23 +20,23 @@ class WantedTypes(NamedTuple):
     warning: str = ""
 
 
-def choose_types(card: ModelRecord, types: Iterable[str] | None) -> WantedTypes:
-    own = list(card.types.values())
+def choose_types(record: ModelRecord, types: Iterable[str] | None) -> WantedTypes:
+    own = list(record.types.values())
     if types is None:
-        if not card.reads_type_list:
-            return WantedTypes(own, {name: label for label, name in card.types.items()})
-        types = _general_types(card, own)
+        if not record.reads_type_list:
+            return WantedTypes(own, {name: label for label, name in record.types.items()})
+        types = _general_types(record, own)
 
-    meanings = {_key(label): name for label, name in card.types.items()} | {_key(name): name for name in own}
+    meanings = {_key(label): name for label, name in record.types.items()} | {_key(name): name for name in own}
     returned: dict[str, str] = {}
     for typed in _checked(types):
         # The exact spelling comes first, for labels that differ only in case.
-        name = typed if typed in own else card.types.get(typed) or meanings.get(_key(typed))
+        name = typed if typed in own else record.types.get(typed) or meanings.get(_key(typed))
         name = name or " ".join(typed.replace("_", " ").split())
         if returned.setdefault(name, typed) != typed:
             raise InerdError(f"the types {returned[name]!r} and {typed!r} mean the same to this model. Keep one.")
-    if card.reads_type_list:
-        return WantedTypes(_list_around(card, list(returned)), returned)
+    if record.reads_type_list:
+        return WantedTypes(_list_around(record, list(returned)), returned)
 
     # Such a model finds all its types whatever it is told. With only "person" allowed, Paris would become one.
     new = [name for name in returned if name not in own]
@@ -47,20 +47,20 @@ def choose_types(card: ModelRecord, types: Iterable[str] | None) -> WantedTypes:
     return WantedTypes(own + new, returned, warning if new else "")
 
 
-def _list_around(card: ModelRecord, wanted: list[str]) -> list[str]:
+def _list_around(record: ModelRecord, wanted: list[str]) -> list[str]:
     """The shortest list from training that holds all the wanted types, or else just those.
 
     Leaving unlisted entities out takes long to learn. Asked for "person" alone, a small model makes Paris one.
     """
-    lists = [list(corpus.types.values()) for corpus in card.corpora if corpus.stage == "coarse-tune"]
+    lists = [list(corpus.types.values()) for corpus in record.corpora if corpus.stage == "coarse-tune"]
     return min((names for names in lists if set(wanted) <= set(names)), key=len, default=wanted)
 
 
-def _general_types(card: ModelRecord, own: list[str]) -> list[str]:
+def _general_types(record: ModelRecord, own: list[str]) -> list[str]:
     """A coarse-tuned model knows too many types, which overlap, to list them all. Those of users' data stay."""
     if not {"person", "organisation", "location"} <= set(own):
         return own
-    users = [name for corpus in card.corpora if corpus.name not in CATALOGUE for name in corpus.types.values()]
+    users = [name for corpus in record.corpora if corpus.name not in CATALOGUE for name in corpus.types.values()]
     return [name for name in (*GENERAL_TYPES, *users) if name in own]
 
 

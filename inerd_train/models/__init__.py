@@ -1,0 +1,1 @@
+"""Finding, loading, running and saving a language model, with or without LoRA."""

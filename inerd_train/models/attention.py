@@ -1,22 +1,18 @@
 """Attention over a packed row, registered with transformers. Training and decoding both go through it."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import Any
 
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
-from inerd_train.sequences.packing import Band, Row
+from inerd_train.models.tiles import Tiling, bands, to_device
+from inerd_train.runtime.device import attention_kernels
+from inerd_train.sequences.packing import Row
 
 PACKED_ATTENTION = "inerd_packed"
-CPU_KEY_ELEMENTS = 2**20  # Gathered at a time, so that they are still in the cache when they are used.
-
-
-def to_device(array: NDArray[Any], device: torch.device) -> Tensor:
-    return torch.from_numpy(array).to(device, non_blocking=True)
 
 
 class KeyValueSlots:
@@ -55,60 +51,51 @@ class KeyValueSlots:
         return stores
 
 
-class _Tiles(NamedTuple):
-    """Indices into rows of one head's width. They put heads first, so that no later step has to copy."""
-
-    queries: Tensor
-    keys: Tensor
-    mask: Tensor
-
-
 class Layout:
-    """A row's tiles on the device, worked out once for all layers."""
+    """What attention needs of a row, worked out once for all layers."""
 
-    def __init__(self, row: Row, device: torch.device, cache: KeyValueSlots | None) -> None:
+    def __init__(self, row: Row, place: torch.device, cache: KeyValueSlots | None) -> None:
         self.cache = cache
-        self.slots = to_device(row.slots, device)
+        self.slots = to_device(row.slots, place)
         self.layers: set[torch.nn.Module] = set()
-        """Those that have used this layout."""
-        self._row = row
-        self._plans: dict[tuple[int, int], tuple[list[_Tiles], Tensor]] = {}
+        """The attention modules that have run on this row."""
+        self._bands = bands(row.pieces)
+        self._tilings: dict[tuple[int, int], Tiling] = {}
 
-    def plan(self, query: Tensor, key_heads: int) -> tuple[list[_Tiles], Tensor]:
-        """The tiles, and where each token's heads are among their outputs."""
-        tokens, heads, _ = query.shape
-        if (heads, key_heads) not in self._plans:
-            # One query beyond the row's takes the padding's outputs.
-            places = torch.empty((tokens + 1) * heads, dtype=torch.int64, device=query.device)
-            all_tiles, seated = [], 0
-            for band in self._row.bands:
-                for tiles in _tiles(band, heads, key_heads, query):
-                    numbers = torch.arange(seated, seated + len(tiles.queries), device=query.device)
-                    places[tiles.queries] = numbers
-                    all_tiles.append(tiles._replace(queries=tiles.queries % (tokens * heads)))
-                    seated += len(numbers)
-            self._plans[heads, key_heads] = all_tiles, places[: tokens * heads]
-        return self._plans[heads, key_heads]
+    def tiling(self, query: Tensor, key_heads: int) -> Tiling:
+        if (heads := (query.shape[1], key_heads)) not in self._tilings:
+            self._tilings[heads] = Tiling(self._bands, query, key_heads)
+        return self._tilings[heads]
 
 
-def _tiles(band: Band, heads: int, key_heads: int, like: Tensor) -> Iterator[_Tiles]:
-    """Heads that share keys become more queries of one head, so keys are never repeated."""
-    device, group = like.device, heads // key_heads
-    head = torch.arange(heads, device=device).view(key_heads, 1, group)
-    key_head = torch.arange(key_heads, device=device)[:, None]
-    column = torch.arange(band.keys.shape[1], device=device)
-    count = max(1, CPU_KEY_ELEMENTS // (len(column) * key_heads * like.shape[2])) if like.is_cpu else len(band.keys)
-    arrays = (band.queries, band.keys, band.first.repeat(group, 1), band.last.repeat(group, 1))
-    for queries, keys, first, last in zip(*(to_device(array, device).split(count) for array in arrays), strict=True):
-        hidden = (column >= band.shared) & ((column < first[..., None]) | (column > last[..., None]))
-        yield _Tiles(
-            (queries[:, None, :, None] * heads + head).flatten(),
-            (keys[:, None] * key_heads + key_head).flatten(),
-            like.new_zeros(hidden.shape).masked_fill_(hidden, -torch.inf)[:, None],
-        )
+class _SelectRows(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, indices: Tensor) -> Tensor:
+        ctx.shape = rows.shape
+        ctx.save_for_backward(indices)
+        return rows.index_select(0, indices)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        sums = gradient.new_zeros(ctx.shape, dtype=torch.float32)
+        return sums.index_add_(0, ctx.saved_tensors[0], gradient.float()).to(gradient.dtype), None
 
 
-def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, dropout: float, scale: float) -> Tensor:
+def select_rows(rows: Tensor, indices: Tensor) -> Tensor:
+    """`index_select` for rows that are picked many times. It sums their gradients in float32, and torch in bf16."""
+    return _SelectRows.apply(rows, indices) if rows.requires_grad else rows.index_select(0, indices)
+
+
+def _gathered(states: Tensor, indices: Tensor, counts: list[int], repeats: bool) -> Iterable[Tensor]:
+    """The rows of each band. Decoding on a CPU gathers them only when they are used, to stay in the cache."""
+    rows = states.flatten(0, 1)
+    if rows.is_cpu and not rows.requires_grad:
+        return (rows.index_select(0, part) for part in indices.split(counts))
+    chosen = select_rows(rows, indices) if repeats else rows.index_select(0, indices)
+    return chosen.split(counts) if len(counts) > 1 else [chosen]
+
+
+def _attend_band(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, dropout: float, scale: float) -> Tensor:
     if query.is_cpu and query.dtype == torch.bfloat16:
         # On tiles this small, plain products are two to four times faster than the CPU's fused kernel.
         weights = torch.add(mask, query @ key.transpose(2, 3), alpha=scale).softmax(3)
@@ -117,7 +104,28 @@ def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, dropout: fl
 
 
 @torch.compiler.disable  # Its tiles change shape in every pass.
-def packed_attention(
+def attend(
+    module: torch.nn.Module, positions: Any, query: Tensor, key: Tensor, value: Tensor, dropout: float, scale: float
+) -> Tensor:
+    """From states of shape (tokens, heads, width) to (1, tokens, heads, width). `positions` carries the `Layout`."""
+    layout: Layout = positions.packed_layout
+    layout.layers.add(module)
+    if layout.cache is not None:
+        key, value = layout.cache.store(module, layout.slots, key, value)
+    key_heads = key.shape[1]
+    tiling = layout.tiling(query, key_heads)
+    queries = _gathered(query, tiling.queries, tiling.query_counts, repeats=False)
+    keys, values = (_gathered(states, tiling.keys, tiling.key_counts, repeats=True) for states in (key, value))
+    outputs = []
+    with attention_kernels(query.device):
+        for mask, *rows in zip(tiling.masks, queries, keys, values, strict=True):
+            tiled_query, tiled_key, tiled_value = (each.view(len(mask), key_heads, -1, each.shape[1]) for each in rows)
+            outputs.append(_attend_band(tiled_query, tiled_key, tiled_value, mask, dropout, scale).flatten(0, 2))
+    joined = torch.cat(outputs) if len(outputs) > 1 else outputs[0]
+    return joined.index_select(0, tiling.outputs).view(1, *query.shape[:2], -1)
+
+
+def _for_transformers(
     module: torch.nn.Module,
     query: Tensor,
     key: Tensor,
@@ -129,27 +137,8 @@ def packed_attention(
     scaling: float | None = None,
     **_: Any,
 ) -> tuple[Tensor, None]:
-    layout: Layout = position_ids.packed_layout
-    layout.layers.add(module)
-    query, key, value = (states[0].transpose(0, 1) for states in (query, key, value))  # tokens, heads, width
-    if layout.cache is not None:
-        key, value = layout.cache.store(module, layout.slots, key, value)
-    key_heads, width = key.shape[1:]
-    all_tiles, places = layout.plan(query, key_heads)
-    query_rows, key_rows, value_rows = (states.flatten(0, 1) for states in (query, key, value))
-
-    def take(rows: Tensor, indices: Tensor, tiles: int) -> Tensor:
-        return rows.index_select(0, indices).view(tiles, key_heads, -1, rows.shape[1])
-
-    outputs = []
-    for queries, keys, mask in all_tiles:
-        states = (
-            take(query_rows, queries, len(mask)),
-            take(key_rows, keys, len(mask)),
-            take(value_rows, keys, len(mask)),
-        )
-        outputs.append(_attend(*states, mask, dropout, scaling or width**-0.5).flatten(0, 2))
-    return torch.cat(outputs).index_select(0, places).view(1, *query.shape[:2], -1), None
+    query, key, value = (states.squeeze(0).transpose(0, 1) for states in (query, key, value))
+    return attend(module, position_ids, query, key, value, dropout, scaling or query.shape[2] ** -0.5), None
 
 
-AttentionInterface.register(PACKED_ATTENTION, packed_attention)
+AttentionInterface.register(PACKED_ATTENTION, torch.compiler.disable(_for_transformers))

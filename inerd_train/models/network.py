@@ -4,27 +4,28 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import embedding, linear, pad
+from torch.nn.functional import embedding, linear, logsigmoid, pad
 
-from inerd_train.models.attention import PACKED_ATTENTION, KeyValueSlots, Layout, to_device
-from inerd_train.models.choosing import choice_log_probs
-from inerd_train.models.fusion import fuse_layers
+from inerd_train.models.attention import PACKED_ATTENTION, KeyValueSlots, Layout, select_rows
+from inerd_train.models.layers import fuse_layers
+from inerd_train.models.tiles import to_device
+from inerd_train.runtime.settings import Precision
 from inerd_train.sequences.format import Markers
 from inerd_train.sequences.packing import Choices, Row
-from inerd_train.settings import Precision
 
 DEFAULT_CONTEXT = 2048
 
 
 def context_length(config: Any) -> int:
-    """The longest sequence. Within a sliding window, every token sees all before it, as packing assumes."""
+    """The most tokens in a sequence. It stays within any sliding window, since packed attention has none."""
     limits = [getattr(config, name, None) for name in ("max_position_embeddings", "sliding_window")]
     return min((limit for limit in limits if limit), default=DEFAULT_CONTEXT)
 
 
 class Network(nn.Module):
-    """The markers' rows are parameters of their own, and join the model's matrices only when it is saved.
+    """A transformers model with the three markers.
 
+    The markers' rows are parameters of their own, and join the model's matrices only when it is saved.
     So they train under LoRA with no copy of a matrix, and a sharded model never has to be resized.
     """
 
@@ -43,7 +44,7 @@ class Network(nn.Module):
         """How many layers used the packed attention in the last pass."""
 
     def use_sparse_gradients(self) -> None:
-        """A step touches a few hundred rows of the embeddings and the head. ZeRO cannot take such gradients."""
+        """Give the embeddings and the head gradients for just the rows that a step touches. ZeRO cannot take those."""
         self._sparse = self.lm.get_input_embeddings().sparse = True
 
     @property
@@ -58,7 +59,7 @@ class Network(nn.Module):
         positions: Any = to_device(row.positions[None], device)
         positions.packed_layout = layout
         embedded = self._embed(row, device)[None]
-        hidden = self.lm.base_model(inputs_embeds=embedded, position_ids=positions, use_cache=False)[0][0]
+        hidden = self.lm.base_model(inputs_embeds=embedded, position_ids=positions, use_cache=False)[0].squeeze(0)
         self.attending_layers = len(layout.layers)
         hidden = hidden.index_select(0, to_device(row.reads, device))
         marker_rows = self.marker_inputs if self.marker_outputs is None else self.marker_outputs
@@ -72,7 +73,7 @@ class Network(nn.Module):
         is_marker = row.ids[:, None] == self.markers
         places, kinds = (to_device(indices.copy(), device) for indices in is_marker.nonzero())
         words = table(to_device(row.ids * ~is_marker.any(1), device))
-        markers = self.marker_inputs.index_select(0, kinds) * getattr(table, "embed_scale", 1)
+        markers = select_rows(self.marker_inputs, kinds) * getattr(table, "embed_scale", 1)
         return words.index_copy(0, places, markers.to(words.dtype))
 
     def _score_all(self, hidden: Tensor, marker_logits: Tensor) -> Tensor:
@@ -92,3 +93,19 @@ class Network(nn.Module):
         logits = pad(torch.cat([marker_logits, word_logits], 1), (1, 0), value=-torch.inf)
         picks, in_order = (to_device(array, hidden.device) for array in (choices.picks, choices.in_order))
         return choice_log_probs(logits.gather(1, picks), in_order)
+
+
+def choice_log_probs(logits: Tensor, in_order: Tensor) -> Tensor:
+    """Log-probabilities of the allowed tokens. A row holds one place's logits, padded with -inf. Most take a softmax.
+
+    A row that is `in_order` holds the words that may start a mention, as they stand in the sentence, then the end.
+    Each word in turn is taken with the probability that it has against the end alone, and the end gets what is left.
+    Under a softmax, a model also has to learn which of several entities comes first, and often skips one.
+    """
+    allowed = ~logits.isneginf()
+    last = allowed.sum(1, keepdim=True) - 1
+    is_word = torch.arange(logits.shape[1], device=logits.device) < last
+    margins = torch.where(is_word, logits - logits.gather(1, last), 0)
+    passed = logsigmoid(-margins)
+    scanned = passed.cumsum(1) - passed + logsigmoid(margins) * is_word
+    return torch.where(in_order[:, None] & allowed, scanned, logits.log_softmax(1))

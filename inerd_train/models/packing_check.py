@@ -5,9 +5,10 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from inerd_train.errors import InerdError
 from inerd_train.models.attention import PACKED_ATTENTION
 from inerd_train.models.network import Network
+from inerd_train.runtime.device import attention_kernels
+from inerd_train.runtime.errors import InerdError
 from inerd_train.sequences.packing import Piece, Row, pack
 from inerd_train.sequences.vocabulary import Vocabulary
 
@@ -32,7 +33,8 @@ def packing_error(network: Network, vocabulary: Vocabulary, forward: Callable[[R
         # Eager attention is the reference that has every feature of a model, such as capped scores.
         lm.config._attn_implementation = "eager" if hasattr(lm.config, "attn_logit_softcapping") else "sdpa"
         try:
-            alone = lm(torch.tensor([prefix + own], device=packed.device), use_cache=False).logits[0, len(prefix) :]
+            with attention_kernels(packed.device):
+                alone = lm(torch.tensor([prefix + own], device=packed.device), use_cache=False).logits[0, len(prefix) :]
         finally:
             lm.config._attn_implementation = PACKED_ATTENTION
     columns = min(*network.markers, alone.shape[1])
@@ -42,8 +44,8 @@ def packing_error(network: Network, vocabulary: Vocabulary, forward: Callable[[R
     return float(((packed - alone).norm(dim=1) / alone.norm(dim=1)).quantile(0.5))
 
 
-def check_packing(network: Network, vocabulary: Vocabulary, forward: Callable[[Row], Tensor] | None = None) -> None:
-    """`forward` is the DeepSpeed engine, where there is one."""
+def check_packing(network: Network, vocabulary: Vocabulary, forward: Callable[[Row], Tensor] | None = None) -> float:
+    """Return the packing error, or refuse the model. `forward` is the DeepSpeed engine, where there is one."""
     config = network.lm.config
     refusal = f"This {config.model_type} model cannot read several sentences in one row, because"
     advice = "Use a model like GPT-2, GPT-NeoX, Falcon without ALiBi, Llama, Mistral or Qwen2."
@@ -60,3 +62,4 @@ def check_packing(network: Network, vocabulary: Vocabulary, forward: Callable[[R
         if network.precision == "bf16":
             advice = f"Try --precision float32. {advice}"
         raise InerdError(f"{refusal} its logits then differ from a single sentence's by {error:.1%}. {advice}")
+    return error

@@ -1,18 +1,22 @@
 """Writing a model folder that transformers or PEFT loads as it is."""
 
 from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
-from inerd_train import ranks
-from inerd_train.models.card import write_card
+from inerd_train.models.loading import load_config, load_merged
 from inerd_train.models.lora import has_adapter, save_adapter
 from inerd_train.models.network import Network
-from inerd_train.models.record import ModelRecord
+from inerd_train.models.record import ModelRecord, read_scores, write_card
 from inerd_train.models.sharding import gathered
+from inerd_train.models.source import ModelSource
+from inerd_train.runtime import ranks
+from inerd_train.runtime.files import atomic
+from inerd_train.runtime.settings import Precision
 from inerd_train.sequences.vocabulary import Vocabulary
 
 
@@ -71,3 +75,12 @@ def _save_whole(network: Network, weights: dict[str, Tensor], vocabulary: Vocabu
     lm.tie_weights()
     lm.generation_config.eos_token_id = lm.generation_config.pad_token_id = vocabulary.end
     lm.save_pretrained(folder, max_shard_size="5GB")
+
+
+def save_merged(source: ModelSource, precision: Precision | None, folder: Path) -> None:
+    """Save an adapter and its base as one plain model, by default in the precision of the base's files."""
+    stored: Precision = "bf16" if load_config(source).dtype == torch.bfloat16 else "float32"
+    network, record = load_merged(source, precision or stored), replace(source.record, base=None)
+    with atomic(folder.resolve()) as draft:
+        save_model(network, collect_weights(network), source.vocabulary, record, draft)
+        write_card(draft, record, read_scores(source.folder).strip())

@@ -3,13 +3,19 @@
 import hashlib
 import json
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
-from inerd_train.errors import InerdError
+from safetensors import SafetensorError
+
 from inerd_train.models.record import RECORD_FILE, ModelRecord
+from inerd_train.runtime.errors import InerdError
+from inerd_train.sequences.vocabulary import Vocabulary
 
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
 _WEIGHTS = (ADAPTER_WEIGHTS, "model.safetensors", "pytorch_model.bin")
@@ -21,13 +27,16 @@ _SAMPLES, _SAMPLE_BYTES = 256, 4096
 
 @dataclass(frozen=True)
 class ModelSource:
+    """Where a model's files are, and how they may be loaded."""
+
     name: str
     """A Hub id or an absolute path."""
     folder: Path
     revision: str | None
     record: ModelRecord
-    base: "ModelSource | None" = None
+    base: "ModelSource | None"
     """Set for an adapter."""
+    trust_remote_code: bool
 
     @property
     def whole(self) -> "ModelSource":
@@ -35,15 +44,37 @@ class ModelSource:
         return self.base or self
 
     def fingerprint(self) -> str:
-        """Tells weights apart wherever they lie. It samples the files, since reading 26 GB would take minutes."""
+        """A hash of the weights, wherever they lie. It samples the files, since reading 26 GB would take minutes."""
         digest = hashlib.sha256(self.base.fingerprint().encode() if self.base else b"")
-        for path in _weight_files(self.folder):
+        for path in weight_files(self.folder):
             size = path.stat().st_size
             with path.open("rb") as file:
                 for offset in range(0, size, max(size // _SAMPLES, _SAMPLE_BYTES)):
                     file.seek(offset)
                     digest.update(file.read(_SAMPLE_BYTES))
         return digest.hexdigest()[:16]
+
+    def load(self, auto_class: Any, **options: Any) -> Any:
+        """Call one of transformers' loaders on this folder. Remote code runs only if the user has allowed it."""
+        with self.loading_errors():
+            return auto_class.from_pretrained(self.folder, trust_remote_code=self.trust_remote_code, **options)
+
+    @contextmanager
+    def loading_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, KeyError, ImportError, SafetensorError) as error:
+            if "trust_remote_code" in str(error) and not self.trust_remote_code:
+                cause = "needs code from its own repository. If you trust it, pass --trust-remote-code."
+            else:
+                cause = f"does not load as a causal language model: {str(error).strip().splitlines()[0]}"
+            raise InerdError(f"{self.name} {cause}") from error
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        from transformers import AutoTokenizer
+
+        return Vocabulary(self.load(AutoTokenizer))
 
     @cached_property
     def tokenizer_fingerprint(self) -> str:
@@ -57,14 +88,15 @@ class ModelSource:
         return digest.hexdigest()[:16]
 
 
-def fetch_model(name: str | Path, base_model: str | None = None, revision: str | None = None) -> ModelSource:
+def fetch_model(
+    name: str | Path, base_model: str | None = None, trust_remote_code: bool = False, revision: str | None = None
+) -> ModelSource:
     """Resolve a run folder, a model folder or a Hub id. A model in the Hub's cache needs no network."""
-    path = Path(name).expanduser()
-    if path.exists():
+    if (path := Path(name).expanduser()).exists():
         folder, revision = _model_folder(path.resolve()), None
         name = str(folder)
-    elif isinstance(name, str) and _HUB_ID.fullmatch(name) and not (path.parent.name and _holds_runs(path.parent)):
-        folder = _download(name, revision)
+    elif isinstance(name, str) and is_hub_id(name):
+        folder = cached_folder(name, revision) or _download(name, revision)
         revision = folder.name
     else:
         raise InerdError(f"There is no model folder or run folder at {name}.")
@@ -72,17 +104,19 @@ def fetch_model(name: str | Path, base_model: str | None = None, revision: str |
     record = ModelRecord.read(folder) if (folder / RECORD_FILE).exists() else ModelRecord(origin=name)
     base = None
     if (folder / ADAPTER_WEIGHTS).exists():
-        base = _adapter_base(name, record, base_model)
-    return ModelSource(name, folder, revision, record, base)
+        base = replace(_adapter_base(name, record, base_model), trust_remote_code=trust_remote_code)
+    return ModelSource(name, folder, revision, record, base, trust_remote_code)
 
 
-def _holds_runs(parent: Path) -> bool:
-    """`runs/typo` is spelled like a Hub id, and should not wait for the network."""
-    return parent.name == "runs" or any(parent.glob("*/status.json"))
+def is_hub_id(name: str) -> bool:
+    """`runs/typo` is spelled like one, and should not wait for the network."""
+    path = Path(name)
+    among_runs = path.parent.name == "runs" or (path.parent.name and any(path.parent.glob("*/status.json")))
+    return bool(_HUB_ID.fullmatch(name)) and not path.exists() and not among_runs
 
 
 def _model_folder(path: Path) -> Path:
-    if (path / "config.yaml").exists() and not _weight_files(path):
+    if (path / "config.yaml").exists() and not weight_files(path):
         if not (path / "model").exists():
             raise InerdError(f"The run in {path} has no model. Training saves one at its first validation.")
         path = path / "model"
@@ -109,7 +143,7 @@ def _adapter_base(name: str, record: ModelRecord, relocated: str | None) -> Mode
     return base
 
 
-def _weight_files(folder: Path) -> list[Path]:
+def weight_files(folder: Path) -> list[Path]:
     for name in _WEIGHTS:
         if (folder / name).exists():
             return [folder / name]
@@ -119,7 +153,7 @@ def _weight_files(folder: Path) -> list[Path]:
 
 
 def _is_complete(folder: Path) -> bool:
-    weights = _weight_files(folder)
+    weights = weight_files(folder)
     return (
         bool(weights)
         and all(path.exists() for path in weights)
@@ -128,25 +162,13 @@ def _is_complete(folder: Path) -> bool:
     )
 
 
-def _download(name: str, revision: str | None) -> Path:
-    from huggingface_hub import HfApi, snapshot_download, try_to_load_from_cache
+@contextmanager
+def hub_errors(name: str) -> Iterator[None]:
+    """Turn the Hub client's failures into messages with a remedy."""
     from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 
-    for config in _CONFIGS:
-        cached = try_to_load_from_cache(name, config, revision=revision)
-        if isinstance(cached, str) and _is_complete(Path(cached).parent):
-            return Path(cached).parent
     try:
-        files = [file.rfilename for file in HfApi().model_info(name, revision=revision, timeout=20).siblings or []]
-        weights = ".safetensors" if any(file.endswith(".safetensors") for file in files) else ".bin"
-        wanted = [
-            file
-            for file in files
-            if "/" not in file
-            and file.endswith((weights, ".json", ".txt", ".model", ".py"))
-            and not file.startswith("consolidated")  # The same weights again, for another library.
-        ]
-        folder = Path(snapshot_download(name, revision=revision, allow_patterns=wanted))
+        yield
     except GatedRepoError as error:
         raise InerdError(
             f"{name} is gated. Ask for access at https://huggingface.co/{name}, "
@@ -159,6 +181,30 @@ def _download(name: str, revision: str | None) -> Path:
             f"{name} is not a folder, is not in the Hub's cache, and could not be downloaded ({error}). "
             f"Run `inerd prepare --model {name}` on a machine that has a network and shares HF_HOME."
         ) from error
+
+
+def cached_folder(name: str, revision: str | None = None) -> Path | None:
+    """A Hub model's folder in the cache, if all its files are there."""
+    from huggingface_hub import try_to_load_from_cache
+
+    configs = (try_to_load_from_cache(name, config, revision=revision) for config in _CONFIGS)
+    return next(filter(_is_complete, (Path(each).parent for each in configs if isinstance(each, str))), None)
+
+
+def _download(name: str, revision: str | None) -> Path:
+    from huggingface_hub import HfApi, snapshot_download
+
+    with hub_errors(name):
+        files = [file.rfilename for file in HfApi().model_info(name, revision=revision, timeout=20).siblings or []]
+        weights = ".safetensors" if any(file.endswith(".safetensors") for file in files) else ".bin"
+        wanted = [
+            file
+            for file in files
+            if "/" not in file
+            and file.endswith((weights, ".json", ".txt", ".model", ".py"))
+            and not file.startswith("consolidated")  # The same weights again, for another library.
+        ]
+        folder = Path(snapshot_download(name, revision=revision, allow_patterns=wanted))
     if not _is_complete(folder):
         raise InerdError(f"{name} on the Hub lacks a config, weights or a tokenizer.")
     return folder

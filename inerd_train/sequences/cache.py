@@ -15,9 +15,8 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
-from inerd_train.corpora.corpus import Corpus
-from inerd_train.corpora.sentence import Sentence
-from inerd_train.files import atomic, cache_dir
+from inerd_train.corpora.corpus import Corpus, Sentence
+from inerd_train.runtime.files import atomic, cache_dir
 from inerd_train.sequences.format import Format, Mention, Tokens
 from inerd_train.sequences.grammar import Grammar
 from inerd_train.sequences.vocabulary import Vocabulary
@@ -26,14 +25,14 @@ if TYPE_CHECKING:
     from datasets import Dataset
 
 # Part of the key: raise it when the columns or the way words become ids change.
-CACHE_FORMAT = 1
+CACHE_FORMAT = 2
 BATCH_SENTENCES = 4096
 _HYPHEN = re.compile(r"-(?:(?<=[^\W\d]-)|(?<=[^\W\d] -)( ))[^\W\d]")
 
 
 @dataclass
 class PreparedSplit:
-    """Holds ids, word bounds and spans but no answers, which depend on each step's type list."""
+    """A tokenised split: ids, word bounds and spans. It has no answers, which depend on each step's type list."""
 
     corpus: Corpus
     split: str

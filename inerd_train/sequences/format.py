@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from itertools import accumulate, chain
 from typing import NamedTuple
 
-from inerd_train.errors import InerdError
-from inerd_train.settings import Loss, Order
+from inerd_train.runtime.errors import InerdError
+from inerd_train.runtime.settings import Loss, Order
 
 MARKERS = ("<CT>", "<TCS>", "<ES>")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from copy import copy
 from typing import Any
 
-from inerd_train.errors import InerdError
+from inerd_train.runtime.errors import InerdError
 from inerd_train.sequences.format import Format, InOrder, Mention, Tokens
 from inerd_train.sequences.vocabulary import Vocabulary
 
@@ -16,7 +16,7 @@ Trie = dict[int, Any]
 
 
 class Grammar:
-    """All that one list of types fixes: the tokens before the sentence, and how an entity is spelled."""
+    """The rules for one list of types: the tokens before the sentence, and how an entity is spelled."""
 
     def __init__(self, vocabulary: Vocabulary, format: Format, type_names: Sequence[str]) -> None:
         if not 0 < len(type_names) <= MAX_TYPES:
@@ -45,6 +45,7 @@ class Grammar:
         if format.type_list:
             self.prefix += [token for ids in self.type_ids for token in (*ids, markers.entity)]
             self.prefix.append(vocabulary.newline)
+        self.prefix_key = tuple(self.prefix)
         self.entity_overhead = max(map(len, self.type_ids)) + 2
         """The most tokens that an entity takes besides its mention."""
 
@@ -155,3 +156,58 @@ class Walk:
         self.mentions.append(Mention(start, self._cursor, self._type, math.exp(self._log_prob)))
         self._log_prob = 0.0
         self._open_entity()
+
+
+class FreeWalk:
+    """An answer written without the grammar. It takes any token, until the model ends or fills the room."""
+
+    def __init__(self, grammar: Grammar, sentence: Tokens, room: int) -> None:
+        self._grammar = grammar
+        self._sentence = sentence
+        self._tokens_left = min(room, grammar.longest_answer(sentence))
+        self._entry: list[int] = []
+        self._log_prob = 0.0
+        self.allowed: list[int] | None = None
+        """None, for any token, and empty after the end."""
+        self.mentions: list[Mention] = []
+        self.inventions: list[tuple[str, int | None]] = []
+        """The text of each entry that cannot be placed, with its type if that is a listed one."""
+
+    def advance(self, token: int, log_prob: float = 0.0) -> None:
+        ended = token == self._grammar.vocabulary.end
+        self._tokens_left -= 1
+        self._log_prob += log_prob
+        if token == self._grammar.markers.entity:
+            self._close_entry()
+        elif not ended:
+            self._entry.append(token)
+        if ended or self._tokens_left == 0:
+            if self._entry:
+                self.inventions.append((self._grammar.vocabulary.text(self._entry), None))
+            self.allowed = []
+
+    def _close_entry(self) -> None:
+        grammar, entry, score = self._grammar, self._entry, math.exp(self._log_prob)
+        self._entry, self._log_prob = [], 0.0
+        cut = entry.index(grammar.markers.type_content) if grammar.markers.type_content in entry else len(entry)
+        words, name = entry[:cut], entry[cut + 1 :]
+        if grammar.type_first:
+            words, name = name, words
+        if name not in grammar.type_ids:
+            self.inventions.append((grammar.vocabulary.text(entry), None))
+        elif place := self._place(words):
+            self.mentions.append(Mention(*place, grammar.type_ids.index(name), score))
+        else:
+            self.inventions.append((grammar.vocabulary.text(words), grammar.type_ids.index(name)))
+
+    def _place(self, ids: list[int]) -> tuple[int, int] | None:
+        """The next unused run of words with these ids. A mention out of order is no invention, so look back too."""
+        sentence = self._sentence
+        cursor = self.mentions[-1].end if self.mentions else 0
+        for start in (*range(cursor, sentence.words), *range(cursor)):
+            first = sentence.bounds[start]
+            if ids and sentence.ids[first : first + len(ids)] == ids and first + len(ids) in sentence.bounds:
+                end = sentence.bounds.index(first + len(ids))
+                if all(end <= taken.start or taken.end <= start for taken in self.mentions):
+                    return start, end
+        return None

@@ -1,12 +1,13 @@
-"""Words to token ids, the same way in the type list, the sentence and a mention."""
+"""Words to token ids: the same way in training, scoring and tagging, and in a type list, a sentence and a mention."""
 
+import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
 from tokenizers import AddedToken, Tokenizer
 
-from inerd_train.errors import InerdError
+from inerd_train.runtime.errors import InerdError
 from inerd_train.sequences.format import MARKERS, Markers, Tokens
 
 REMEMBERED_WORDS = 2**17
@@ -46,7 +47,8 @@ class Vocabulary:
         return self._plain.encode(text, add_special_tokens=False).ids
 
     def _word(self, word: str) -> tuple[int, ...]:
-        word = word.encode(errors="replace").decode()  # JSON can hold half of a surrogate pair.
+        # Tokenizers know composed accents, and refuse the half of a surrogate pair that JSON can hold.
+        word = unicodedata.normalize("NFC", word).encode(errors="replace").decode()
         ids = self._encode(self._space + word)
         if not self._reserved.isdisjoint(ids):
             # A Unigram model finds `</s>` among its ordinary pieces.

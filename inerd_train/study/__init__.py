@@ -1,0 +1,1 @@
+"""Recipes, and the runs that they plan: estimated, queued on Slurm or run on this machine."""

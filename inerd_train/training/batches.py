@@ -11,17 +11,70 @@ from typing import NamedTuple
 
 import numpy as np
 
+from inerd_train.corpora.corpus import Corpus
+from inerd_train.runtime.errors import InerdError
 from inerd_train.sequences.cache import PreparedSplit
-from inerd_train.sequences.examples import TrainingRow, training_row
-from inerd_train.sequences.format import Format
+from inerd_train.sequences.format import Format, Mention
 from inerd_train.sequences.grammar import Grammar
-from inerd_train.sequences.packing import Indices
+from inerd_train.sequences.packing import Example, Indices, TrainingRow, training_row
 from inerd_train.sequences.vocabulary import Vocabulary
-from inerd_train.training.training_set import TrainingSet
-from inerd_train.training.type_lists import longest_list, varied_list
+from inerd_train.sequences.windows import shown, training_windows, window_tokens
 
 # Sentences that share a type list: enough to pay for the list, few enough that a step mixes corpora.
 MIN_GROUP, MAX_GROUP = 8, 64
+DROP_CHANCE = 0.1
+ADD_CHANCE = 0.3
+MAX_ADDED = 3
+WHOLE = -1
+
+
+class TrainingSet:
+    """One corpus's training sentences, with the long ones cut into windows."""
+
+    def __init__(self, split: PreparedSplit, rows: Indices, longest: Grammar, context: int) -> None:
+        """`longest` has the longest type list that these sentences will be put behind."""
+        self.split = split
+        self._limit = window_tokens(longest, context)
+        tokens, mention_tokens, entities = (
+            split.column(name)[rows] for name in ("tokens", "mention_tokens", "entities")
+        )
+        lengths = tokens + 1 + mention_tokens + entities * longest.entity_overhead
+        fits = (tokens <= self._limit) & (len(longest.prefix) + lengths < context)
+
+        windows = []
+        long_rows = rows[~fits].tolist()
+        for row, (sentence, mentions) in zip(long_rows, split.tokenised(long_rows), strict=True):
+            try:
+                for start, end, length in training_windows(sentence, mentions, longest, context):
+                    windows.append((row, start, end, length))
+            except InerdError as error:
+                raise InerdError(f"{split.corpus.name}, training sentence {row + 1}: {error}.") from error
+        whole = np.stack(np.broadcast_arrays(rows, 0, WHOLE, lengths), 1)[fits]
+        items = np.concatenate([whole, np.array(windows, np.int64).reshape(-1, 4)])
+        self._places = items[:, :3]
+        self.lengths = items[:, 3]
+        """For each example, no fewer than the tokens that it puts in a row."""
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def examples(self, indices: Sequence[int], listed: Sequence[str]) -> list[Example]:
+        """Answers hold only the entities whose type is listed."""
+        place_in_list = {name: place for place, name in enumerate(listed)}
+        places = [place_in_list.get(name) for name in self.split.corpus.types.values()]
+        windows = self._places[list(indices)]
+        examples = []
+        for (_, start, end), (sentence, gold) in zip(
+            windows.tolist(), self.split.tokenised(windows[:, 0].tolist()), strict=True
+        ):
+            end = sentence.words if end == WHOLE else end
+            mentions = [
+                Mention(mention.start - start, mention.end - start, place)
+                for mention in gold
+                if start <= mention.start < end and (place := places[mention.type]) is not None
+            ]
+            examples.append(Example(shown(sentence, start, end, self._limit), mentions))
+        return examples
 
 
 class Group(NamedTuple):
@@ -50,7 +103,7 @@ class Batches:
     ) -> None:
         self._vocabulary = vocabulary
         self._format = format
-        self._batch_size = batch_size
+        self.batch_size = batch_size
         self._seed = seed
         self._vary_lists = vary_lists
         self._grammars = [Grammar(vocabulary, format, longest_list(split.corpus, vary_lists)) for split in splits]
@@ -60,11 +113,10 @@ class Batches:
         ]
         self._group_size = batch_size if len(splits) == 1 else min(max(batch_size // 2, MIN_GROUP), MAX_GROUP)
         self.sentences = sum(map(len, self._sets))
+        self.tokens_per_epoch = sum(int(each.lengths.sum()) for each in self._sets)
+        """Counted as `Item.length` is."""
         self.steps_per_epoch = math.ceil(self.sentences / batch_size)
         self._epoch = lru_cache(1)(self._shuffle)
-
-    def steps_in(self, epochs: float) -> int:
-        return math.ceil(round(epochs * self.steps_per_epoch, 9))
 
     def _shuffle(self, epoch: int) -> Indices:
         """An epoch's examples in order, each as (group, training set, index)."""
@@ -80,10 +132,10 @@ class Batches:
         groups = [full[index] for index in random.permutation(len(full))] + short
         return np.concatenate([np.stack(np.broadcast_arrays(place, *group), 1) for place, group in enumerate(groups)])
 
-    def plan(self, step: int) -> list[Item]:
-        """Steps count from 1."""
+    def items(self, step: int) -> list[Item]:
+        """A step's sentences, for all ranks. Steps count from 1."""
         epoch, place = divmod(step - 1, self.steps_per_epoch)
-        chosen = self._epoch(epoch)[place * self._batch_size : (place + 1) * self._batch_size].tolist()
+        chosen = self._epoch(epoch)[place * self.batch_size : (place + 1) * self.batch_size].tolist()
         random = Random(f"{self._seed} {step}")
         items = []
         for (_, number), members in groupby(chosen, key=lambda member: member[:2]):
@@ -96,7 +148,7 @@ class Batches:
 
     def rows(self, step: int, budget: int, rank: int, world_size: int) -> list[TrainingRow | None]:
         """One rank's micro-batches. All ranks get the same number, and None stands for a weightless one."""
-        parts = cut(self.plan(step), budget, world_size)
+        parts = cut(self.items(step), budget, world_size)
         return [self._row(part) if part else None for part in parts[rank::world_size]]
 
     def ahead(self, steps: range, budget: int, rank: int, world_size: int) -> Iterator[list[TrainingRow | None]]:
@@ -137,3 +189,21 @@ def cut(items: Sequence[Item], budget: int, world_size: int) -> list[list[Item]]
     capacity = bisect_left(range(budget), True, key=lambda capacity: len(_fill(items, capacity)) <= count)
     parts = _fill(items, capacity)
     return parts + [[]] * (count - len(parts))
+
+
+def longest_list(corpus: Corpus, varied: bool) -> list[str]:
+    """Every name that a list for this corpus may hold, the corpus's own first."""
+    own = list(corpus.types.values())
+    return own + [name for name in corpus.absent_types if varied and name not in own]
+
+
+def varied_list(corpus: Corpus, random: Random) -> list[str]:
+    """The types in a new order, at times with some left out or added, so that coarse-tuning teaches reading them."""
+    names = list(corpus.types.values())
+    absent = longest_list(corpus, varied=True)[len(names) :]
+    if len(names) > 1 and random.random() < DROP_CHANCE:
+        names = random.sample(names, random.randint(1, len(names) - 1))
+    if absent and random.random() < ADD_CHANCE:
+        names += random.sample(absent, random.randint(1, min(MAX_ADDED, len(absent))))
+    random.shuffle(names)
+    return names

@@ -7,24 +7,26 @@ take turns to write. The schedule, the position in the data and the random state
 import json
 import re
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 
+import torch
+from deepspeed import utils as zero
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
+from torch.nn import Parameter
 
-from inerd_train import ranks
-from inerd_train.errors import InerdError
-from inerd_train.files import atomic, flush_to_disk, write_text
 from inerd_train.models.sharding import whole_shape
-from inerd_train.results.run_folder import RunFolder
+from inerd_train.runs.folder import RunFolder
+from inerd_train.runtime import ranks
+from inerd_train.runtime.errors import InerdError
+from inerd_train.runtime.files import atomic, flush_to_disk, write_text
 from inerd_train.training.engine import Engine
-from inerd_train.training.optimizer import STATE
-from inerd_train.training.optimizer_state import read_state, restore_state
+from inerd_train.training.optimizer import STATE, UnshardedAdamW
 
 FORMAT_VERSION = 1
 _OWN_NAME = re.compile(r"\.?(step|best)-\d{9}")
@@ -63,6 +65,9 @@ class Checkpoints:
     def best(self, position: Position) -> Path:
         return self._folder / f"best-{position.best_step:09}"
 
+    def size(self, position: Position) -> int:
+        return sum(path.stat().st_size for path in self._path(position).iterdir())
+
     def rewind(self) -> Position:
         """On the main rank: put the run folder back as it was at the newest checkpoint."""
         position = _read_position(self._saved()[-1]) if self._saved() else Position()
@@ -71,13 +76,20 @@ class Checkpoints:
         self._tidy(position)
         return position
 
+    def handed_over(self) -> bool:
+        """Whether the best model is in its final place, where a link stands until then."""
+        return self._run.model.is_dir() and not self._run.model.is_symlink()
+
     def restore(self, engine: Engine, position: Position) -> None:
+        """All ranks must call this."""
+        if not position.step:
+            return
         path = self._path(position)
         try:
             with ExitStack() as stack:
                 files = [stack.enter_context(safe_open(file, "pt")) for file in path.glob("*.safetensors")]
                 home = {key: file for file in files for key in file.keys()}  # noqa: SIM118
-                restore_state(engine, position.step, lambda name, kind: home[key := f"{name}:{kind}"].get_tensor(key))
+                _restore_state(engine, position.step, lambda name, kind: home[key := f"{name}:{kind}"].get_tensor(key))
         except (SafetensorError, KeyError) as error:
             raise InerdError(f"{path} is damaged ({error}). Delete it to resume from the one before.") from error
 
@@ -169,7 +181,7 @@ def _write_tensors(engine: Engine, folder: Path) -> None:
         for writer, names in enumerate(files[first : first + ranks.world_size()]):
             for name in names:
                 for kind in STATE:
-                    whole = read_state(engine, engine.trainable[name], kind)
+                    whole = _read_state(engine, engine.trainable[name], kind)
                     if writer == ranks.rank():
                         own[f"{name}:{kind}"] = whole.cpu()
         ranks.together(partial(_write_file, own, folder / f"{first + ranks.rank():05}.safetensors"))
@@ -182,3 +194,42 @@ def _write_file(tensors: dict[str, Tensor], path: Path) -> None:
         except SafetensorError as error:
             raise OSError(str(error)) from error
         flush_to_disk(path)
+
+
+def _read_state(engine: Engine, parameter: Parameter, kind: str) -> Tensor:
+    """A parameter's whole float32 weight or moment, however ZeRO has spread it. All ranks must call this."""
+    if not engine.zero_stage:
+        return engine.optimizer.state[parameter][kind]
+    if kind == "weight":
+        return zero.safe_get_full_fp32_param(parameter)
+    return zero.safe_get_full_optimizer_state(parameter, kind)
+
+
+@torch.no_grad()
+def _write_state(engine: Engine, parameter: Parameter, kind: str, value: Tensor) -> None:
+    if not engine.zero_stage:
+        engine.optimizer.state[parameter][kind].copy_(value)
+        return
+    set_weight, set_moment = zero.safe_set_full_fp32_param, zero.safe_set_full_optimizer_state
+    if engine.zero_stage == 3:
+        # Those two fail on a size that the ranks do not divide, so cut and pad this rank's part here.
+        set_weight, set_moment = zero.safe_set_local_fp32_param, zero.safe_set_local_optimizer_state
+        size = parameter.ds_tensor.ds_numel  # type: ignore[attr-defined]
+        part = value.flatten()[ranks.rank() * size :][:size]
+        value = torch.cat([part, part.new_zeros(size - len(part))])
+    set_weight(parameter, value) if kind == "weight" else set_moment(parameter, value, kind)
+
+
+def _restore_state(engine: Engine, steps: int, saved: Callable[[str, str], Tensor]) -> None:
+    """`saved` gives the tensor for a parameter's name and a kind of state."""
+    for kind in STATE:
+        for name, parameter in engine.trainable.items():
+            _write_state(engine, parameter, kind, saved(name, kind))
+        if kind == "weight":
+            # An empty step passes the master weights on to the model, and makes AdamW create its moments.
+            engine.step([None], learning_rate=0.0)
+    if isinstance(engine.optimizer, UnshardedAdamW):
+        engine.optimizer.steps = steps
+    else:
+        for state in engine.optimizer.state.values():
+            state["step"].fill_(steps)

@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from inerd_train.errors import InerdError
-from inerd_train.settings import Precision
-from inerd_train.shipped import shipped
+from inerd_train.runtime.errors import InerdError
+from inerd_train.runtime.files import shipped
+from inerd_train.runtime.settings import Precision
 
 UNSHARDED = "none"
 _SET_BY_FLAGS = ("optimizer", "scheduler", "fp16", "train_batch_size")

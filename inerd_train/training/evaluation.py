@@ -1,6 +1,6 @@
 """Decoding labelled splits on all ranks, and scoring them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -9,21 +9,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from inerd_train import ranks
-from inerd_train.corpora.sentence import Span
-from inerd_train.decoding.engine import Decoder, Forward, Reading
+from inerd_train.corpora.corpus import Span
+from inerd_train.decoding.decoder import Decoder, Forward, Request
 from inerd_train.models.attention import KeyValueSlots
 from inerd_train.models.network import Network
-from inerd_train.progress import progress_bar
-from inerd_train.results.predictions import Invention, Prediction, ScoredSpan
-from inerd_train.results.scores import score
+from inerd_train.runs.predictions import Invention, Prediction, ScoredSpan
+from inerd_train.runs.scores import score
+from inerd_train.runtime import ranks, stopping
+from inerd_train.runtime.settings import Decoding
 from inerd_train.sequences.cache import PreparedSplit
 from inerd_train.sequences.format import Format
 from inerd_train.sequences.grammar import Grammar
-from inerd_train.sequences.packing import Row, filler
+from inerd_train.sequences.packing import Indices, Row, filler
 from inerd_train.sequences.vocabulary import Vocabulary
-from inerd_train.settings import Decoding
-from inerd_train.training import stopping
 
 # Not the run's seed: runs are compared on the same sentences.
 SAMPLE_SEED = 0
@@ -37,7 +35,7 @@ class _Abandoned(Exception):
 
 
 class _InStep:
-    """Under ZeRO-3 every forward pass needs all ranks, so those that are done keep running empty ones."""
+    """A forward pass under ZeRO-3. Each needs all ranks, so those that are done keep running empty ones."""
 
     def __init__(self, forward: Forward, empty: Row) -> None:
         self._forward = forward
@@ -53,28 +51,32 @@ class _InStep:
             self._forward(self._empty, None)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Evaluation:
+    """Splits to decode and score."""
+
     splits: Sequence[PreparedSplit]
     vocabulary: Vocabulary
     format: Format
     decoding: Decoding
     max_sentences: int | None
+    follow_gold: bool = False
+    """Do all the work, but answer with the gold entities. That times a model before it is trained."""
+
+    def rows(self, split: PreparedSplit) -> Indices:
+        return split.sample(self.max_sentences, SAMPLE_SEED)
+
+    def tokens(self) -> int:
+        """About as many as decoding feeds: the sentences, their mentions again, and some for each entity's type."""
+        weights = {"tokens": 1, "mention_tokens": 1, "entities": 3}
+        return sum(int(w * s.column(name)[self.rows(s)].sum()) for s in self.splits for name, w in weights.items())
 
     def predict(self, network: Network, sharded_forward: Forward | None = None) -> Predictions:
         """Each sentence is decoded on one rank. The main rank gets all predictions, and the others none."""
         network.eval()
-        rows = [split.sample(self.max_sentences, SAMPLE_SEED) for split in self.splits]
-        # Dealing the sentences out in order of length balances the ranks' tokens.
-        shares = [
-            sample[np.argsort(split.column("tokens")[sample], kind="stable")][
-                ranks.rank() :: ranks.world_size()
-            ].tolist()
-            for split, sample in zip(self.splits, rows, strict=True)
-        ]
+        requests = dict(self._own_requests())
         in_step = _InStep(sharded_forward, filler(network.markers)) if sharded_forward else None
-        found: dict[tuple[str, int], Reading] = {}
-        bar = progress_bar(self.splits[0].split, sum(map(len, shares)), "sentence", leave=False)
+        bar = ranks.progress_bar(self.splits[0].split, len(requests), "sentence", leave=False)
 
         def advance(sentences: int) -> None:
             bar.update(sentences)
@@ -82,21 +84,24 @@ class Evaluation:
                 raise _Abandoned
 
         with bar, suppress(_Abandoned):
-            for split, share in zip(self.splits, shares, strict=True):
-                grammar = Grammar(self.vocabulary, self.format, list(split.corpus.types.values()))
-                decoder = Decoder(network, grammar, self.decoding == "free", in_step)
-                readings = decoder.read([tokens for tokens, _ in split.tokenised(share)], advance)
-                found |= {(split.corpus.name, row): reading for row, reading in zip(share, readings, strict=True)}
+            Decoder(network, self.decoding == "free", in_step).decode(requests.values(), advance)
         if in_step:
             in_step.wait_for_others()
         stopping.stop_if_requested()
-        found = {key: reading for part in ranks.gather(found) for key, reading in part.items()}
+        own = {key: (request.mentions, request.inventions) for key, request in requests.items()}
+        found = {key: answer for part in ranks.gather(own) for key, answer in part.items()}
         if not ranks.is_main():
             return {}
-        return {
-            split.corpus.name: _predictions(split, sample.tolist(), found)
-            for split, sample in zip(self.splits, rows, strict=True)
-        }
+        return {split.corpus.name: _predictions(split, self.rows(split).tolist(), found) for split in self.splits}
+
+    def _own_requests(self) -> Iterator[tuple[tuple[str, int], Request]]:
+        """This rank's share, by corpus and row. Dealing the sentences out in order of length balances the tokens."""
+        for split in self.splits:
+            grammar, rows = Grammar(self.vocabulary, self.format, list(split.corpus.types.values())), self.rows(split)
+            by_length = rows[np.argsort(split.column("tokens")[rows], kind="stable")]
+            share = by_length[ranks.rank() :: ranks.world_size()].tolist()
+            for row, (tokens, gold) in zip(share, split.tokenised(share), strict=True):
+                yield (split.corpus.name, row), Request(tokens, grammar, gold if self.follow_gold else None)
 
     def metrics(self, predictions: Predictions) -> dict[str, Any]:
         return {
@@ -111,19 +116,19 @@ class Evaluation:
         }
 
 
-def _predictions(split: PreparedSplit, rows: list[int], found: dict[tuple[str, int], Reading]) -> list[Prediction]:
+def _predictions(split: PreparedSplit, rows: list[int], found: dict[tuple[str, int], Any]) -> list[Prediction]:
     labels = list(split.corpus.types)
     columns = split.dataset.select_columns(["words", "spans"])[rows]
     predictions = []
     for row, words, gold in zip(rows, columns["words"], columns["spans"], strict=True):
-        reading = found[split.corpus.name, row]
-        predicted = [ScoredSpan(start, end, labels[kind], chance) for start, end, kind, chance in reading.mentions]
+        mentions, inventions = found[split.corpus.name, row]
+        predicted = [ScoredSpan(start, end, labels[kind], chance) for start, end, kind, chance in mentions]
         predictions.append(
             Prediction(
                 words,
                 [Span(start, end, labels[kind]) for start, end, kind in gold],
                 [span for span in predicted if span.type not in split.corpus.unscored],
-                [Invention(text, MALFORMED if kind is None else labels[kind]) for text, kind in reading.inventions],
+                [Invention(text, MALFORMED if kind is None else labels[kind]) for text, kind in inventions],
             )
         )
     return predictions

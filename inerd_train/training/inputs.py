@@ -1,72 +1,87 @@
 """A command's corpora and model, found and tokenised. No weights are loaded, and torch is not imported."""
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from itertools import product
 
-from inerd_train import ranks
 from inerd_train.corpora.catalogue import NAMES
 from inerd_train.corpora.corpus import Corpus
 from inerd_train.corpora.opening import open_corpora
-from inerd_train.errors import InerdError
 from inerd_train.models.source import ModelSource, fetch_model
-from inerd_train.models.tokenizer import load_vocabulary
+from inerd_train.runs.recorder import Recorder
+from inerd_train.runtime import device, ranks
+from inerd_train.runtime.errors import InerdError
+from inerd_train.runtime.settings import DataSettings, EvaluateSettings, RunSettings, TrainSettings
 from inerd_train.sequences.cache import PreparedSplit, prepare_split
-from inerd_train.sequences.vocabulary import Vocabulary
-from inerd_train.settings import DataSettings, EvaluateSettings
+from inerd_train.sequences.format import Format
+from inerd_train.training.deepspeed_config import read_config
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M"
 LARGE_MODEL = "Qwen/Qwen2.5-7B"
 LARGE_GPU_BYTES = 35 * 2**30
 
 
-@dataclass
+@dataclass(frozen=True)
 class Inputs:
     corpora: list[Corpus]
     source: ModelSource
-    trust_remote_code: bool
-
-    @cached_property
-    def vocabulary(self) -> Vocabulary:
-        return load_vocabulary(self.source, self.trust_remote_code)
+    format: Format
+    """The model's own, with the command's switches."""
 
     def prepared(self, corpus: Corpus, split: str) -> PreparedSplit:
-        return prepare_split(corpus, split, self.source.tokenizer_fingerprint, lambda: self.vocabulary)
+        return prepare_split(corpus, split, self.source.tokenizer_fingerprint, lambda: self.source.vocabulary)
 
-    def require(self, corpora: Sequence[Corpus], split: str) -> None:
-        for corpus in corpora:
-            if split not in corpus.splits:
-                raise InerdError(f"{corpus.name} has no {split} split, only {' and '.join(corpus.splits)}.")
+    def recorder(self, command: str, settings: RunSettings) -> Recorder:
+        return Recorder(command, settings, self.format, self.source, self.corpora)
 
 
 def default_model() -> str:
-    if shutil.which("nvidia-smi"):  # Importing torch just to find no GPU would take a second.
-        import torch
-
-        if torch.cuda.is_available() and torch.cuda.get_device_properties(0).total_memory >= LARGE_GPU_BYTES:
-            return LARGE_MODEL
-    return SMALL_MODEL
+    large = device.may_have_gpu() and device.is_gpu() and device.total_bytes() >= LARGE_GPU_BYTES
+    return LARGE_MODEL if large else SMALL_MODEL
 
 
-def open_inputs(settings: DataSettings, default_dataset: str | None = None) -> Inputs:
+def open_inputs(settings: DataSettings, default_dataset: str | None, needed_splits: Sequence[str] = ()) -> Inputs:
     names = settings.dataset or ([default_dataset] if default_dataset else [])
     if not names:
         raise InerdError(f"Name the data with --dataset: {', '.join(NAMES)}, all, sample, or a path.")
     corpora = open_corpora(
         names, data_dir=settings.data_dir, type_names=settings.type_names, overlaps=settings.overlaps
     )
+    for corpus, split in product(corpora, needed_splits):
+        if split not in corpus.splits:
+            raise InerdError(f"{corpus.name} has no {split} split, only {' and '.join(corpus.splits)}.")
     model = settings.model or default_model()
     if not settings.model:
         ranks.say(f"Model: {model}. For another, or to start from a coarse-tuned one, pass --model ID or RUN_FOLDER.")
-    source = fetch_model(model, settings.base_model)
+    source = fetch_model(model, settings.base_model, settings.trust_remote_code)
     if not settings.type_names:
         corpora = [_with_learnt_names(corpus, source, isinstance(settings, EvaluateSettings)) for corpus in corpora]
-    return Inputs(corpora, source, settings.trust_remote_code)
+    return Inputs(corpora, source, source.record.format)
+
+
+def open_training_inputs(command: str, settings: TrainSettings) -> Inputs:
+    if settings.deepspeed:
+        read_config(settings.deepspeed)
+    inputs = open_inputs(settings, "all" if command == "coarse-tune" else None, ["train", "validation"])
+    format = inputs.format.switched(settings.order, settings.type_list, settings.loss)
+    if settings.validation_decoding == "free":
+        format.require_free_decoding()
+    return replace(inputs, format=format)
+
+
+def open_evaluation_inputs(settings: EvaluateSettings) -> Inputs:
+    inputs = open_inputs(settings, None, [settings.split])
+    own, asked = inputs.format, inputs.format.switched(settings.order, settings.type_list)
+    if inputs.source.record.stages and asked != own:
+        trained = f"--order {own.order} --{'' if own.type_list else 'no-'}type-list"
+        raise InerdError(f"{settings.model} was trained with {trained}, and reads no other format. Leave those out.")
+    if inputs.source.record.stages and settings.decoding == "free":
+        own.require_free_decoding()
+    return replace(inputs, format=asked)
 
 
 def _with_learnt_names(corpus: Corpus, source: ModelSource, scoring: bool) -> Corpus:
-    """More of a user's data gets the list that the model learnt for those labels. To be scored, it may lack some."""
+    """Give a user's data the type list that the model learnt for its labels. Data to be scored may lack some."""
     if any(split.published_sentences for split in corpus.splits.values()):
         return corpus
     learnt = [known for known in reversed(source.record.corpora) if corpus.types.keys() <= known.types.keys()]
@@ -75,16 +90,3 @@ def _with_learnt_names(corpus: Corpus, source: ModelSource, scoring: bool) -> Co
     if not learnt:
         return corpus
     return replace(corpus, types=learnt[0].types, unscored=frozenset(learnt[0].types.keys() - corpus.types.keys()))
-
-
-def prepare_inputs(settings: DataSettings) -> None:
-    inputs = open_inputs(settings, "all")
-    width = max(len("corpus"), *(len(corpus.name) for corpus in inputs.corpora))
-    columns = ("sentences", "entities", "tokens", "misplaced")
-    print(f"{'corpus':{width}}  {'split':10}" + "".join(f"{column:>11}" for column in columns))
-    for corpus in inputs.corpora:
-        for split in corpus.splits:
-            prepared = inputs.prepared(corpus, split)
-            counts = "".join(f"{getattr(prepared, column):11,}" for column in columns)
-            print(f"{corpus.name:{width}}  {split:10}{counts}{'  partial' * prepared.partial}", flush=True)
-    print("misplaced: entities that are read back at an earlier occurrence of the same words")

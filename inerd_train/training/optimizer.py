@@ -11,7 +11,7 @@ EPSILON = 1e-8
 STATE = ("weight", "exp_avg", "exp_avg_sq")
 
 # Elements updated at a time. On a CPU their float32 gradient then never leaves the cache.
-SLICE = {"cpu": 2**19, "cuda": 2**26}
+CPU_SLICE, GPU_SLICE = 2**19, 2**26
 
 
 class UnshardedAdamW(torch.optim.Optimizer):
@@ -65,15 +65,19 @@ class UnshardedAdamW(torch.optim.Optimizer):
             for slices in zip(_float_slices(gradient), *kept, strict=True):
                 batch.append(slices)
                 elements += slices[0].numel()
-                if 2 * elements > SLICE[parameter.device.type]:
+                if 2 * elements > _slice_size(parameter):
                     yield batch
                     batch, elements = [], 0
         if batch:
             yield batch
 
 
+def _slice_size(tensor: Tensor) -> int:
+    return CPU_SLICE if tensor.is_cpu else GPU_SLICE
+
+
 def _rows_per_slice(tensor: Tensor) -> int:
-    return max(1, SLICE[tensor.device.type] // tensor.shape[1:].numel())
+    return max(1, _slice_size(tensor) // tensor.shape[1:].numel())
 
 
 def _slices(tensor: Tensor) -> tuple[Tensor, ...]:
@@ -93,7 +97,7 @@ def _float_slices(gradient: Tensor) -> Iterator[Tensor]:
 
 
 def _norm(gradients: list[Tensor]) -> Tensor:
-    if gradients[0].is_cuda:
+    if not gradients[0].is_cpu:
         return torch.stack(torch._foreach_norm(gradients, dtype=torch.float32)).norm()
     # On a CPU, `dot` runs at the speed of memory and `norm` does not.
     slices = (part.flatten() for gradient in gradients for part in _float_slices(gradient))

@@ -1,0 +1,1 @@
+"""Labelled files as sentences with spans: a module for each layout, which `any_layout` chooses between."""

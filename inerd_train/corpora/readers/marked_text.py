@@ -1,0 +1,166 @@
+"""Rows that give entities as offsets: exports of doccano, Label Studio, Prodigy and spaCy, and our own output."""
+
+import re
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator
+from itertools import accumulate, pairwise
+from types import UnionType
+from typing import Any, NamedTuple
+
+from inerd_train.corpora.corpus import Sentence, Span
+from inerd_train.corpora.readers import fields
+
+AT_HYPHEN = "spans start or end at a hyphen, so all words are cut at hyphens"
+_INNER_HYPHEN = re.compile(r"(?<=\w)[-\u2010\u2011]\w")
+
+
+class RowError(Exception):
+    """A fault in one row. The caller knows the file and the line."""
+
+
+class Mark(NamedTuple):
+    start: int
+    end: int
+    label: str
+    mention: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.label} {self.start}-{self.end}"
+
+
+def first_field(row: dict[str, Any], wanted: str, kind: type | UnionType) -> Any:
+    return next((row[name] for name in fields.matching(row, wanted) if isinstance(row[name], kind)), None)
+
+
+def parse_marks(items: list[Any]) -> list[Mark]:
+    return [_mark(item) for item in items]
+
+
+def _mark(item: Any) -> Mark:
+    start = end = label = mention = None
+    if isinstance(item, list) and len(item) >= 3:
+        start, end, label = item[:3]
+    elif isinstance(item, dict):
+        start, end, label = (first_field(item, names, object) for names in (fields.START, fields.END, fields.LABEL))
+        mention = first_field(item, "text", str)
+    if isinstance(label, list) and len(label) == 1:
+        label = label[0]
+    if isinstance(label, list) and label:
+        raise RowError(f"the span {start}-{end} has several labels, {label}. Keep one.")
+    if not (_is_offset(start) and _is_offset(end) and isinstance(label, str) and label.strip()):
+        raise RowError(f'{str(item)[:120]} is not a span. Write it as [0, 3, "PER"]: start, end and the label\'s name.')
+    return Mark(int(float(start)), int(float(end)), label.strip(), mention)  # type: ignore[arg-type]
+
+
+def _is_offset(value: Any) -> bool:
+    return str(value).removeprefix("-").removesuffix(".0").isdecimal()
+
+
+def label_studio_task(task: dict[str, Any]) -> tuple[str, list[Mark] | None]:
+    """A task's text and marks. A task that was skipped or never labelled has none, which is not the same as []."""
+    texts = [value for value in task["data"].values() if isinstance(value, str)]
+    text = texts[0] if len(texts) == 1 else first_field(task["data"], fields.TEXT, str)
+    if text is None:
+        raise RowError(f"cannot tell which of the task's data {list(task['data'])} is the text. Name it 'text'.")
+    try:
+        done = [each for each in task.get("annotations") or [] if not each.get("was_cancelled")]
+        done = [each for each in done if each.get("ground_truth")] or done
+        results = [[item["value"] for item in each["result"] if _marks_text(item)] for each in done]
+    except (AttributeError, KeyError, TypeError):
+        raise RowError("the annotations are not as Label Studio writes them. Export the project as JSON.") from None
+    versions = {frozenset(parse_marks(result)) for result in results}
+    if len(versions) > 1:
+        raise RowError(f"the task has {len(done)} annotations that differ. Keep one, or mark one as ground truth.")
+    return text, list(versions.pop()) if versions else None
+
+
+def _marks_text(item: dict[str, Any]) -> bool:
+    """Not a relation, a class of the whole text, or a remark on a span."""
+    return "start" in item.get("value", {}) and item.get("type") not in ("choices", "textarea", "rating", "number")
+
+
+def check_bounds(marks: list[Mark], length: int, unit: str) -> None:
+    for mark in marks:
+        if mark.start >= mark.end:
+            raise RowError(f"the span {mark} is empty. Its end is exclusive and must come after its start.")
+        if mark.start < 0 or mark.end > length:
+            raise RowError(f"the span {mark} lies outside the text, which has {length} {unit}.")
+
+
+def without_overlaps(marks: list[Mark], overlaps: str, notes: Counter[str]) -> list[Mark]:
+    """In order. The same span given twice is one span."""
+    marks = sorted({Mark(mark.start, mark.end, mark.label) for mark in marks})
+    clash = next(((one, other) for one, other in pairwise(marks) if other.start < one.end), None)
+    if clash is None:
+        return marks
+    if overlaps != "longest":
+        raise RowError(f"the spans {clash[0]} and {clash[1]} overlap. Keep one, or pass --overlaps longest.")
+    taken = bytearray(max(mark.end for mark in marks))
+    kept = []
+    for mark in sorted(marks, key=lambda mark: mark.start - mark.end):
+        if taken.find(1, mark.start, mark.end) < 0:
+            taken[mark.start : mark.end] = b"\1" * (mark.end - mark.start)
+            kept.append(mark)
+    notes["overlapping spans dropped"] += len(marks) - len(kept)
+    return sorted(kept)
+
+
+def _in_characters(text: str, marks: list[Mark]) -> list[Mark]:
+    """Tools in a browser count an emoji as two. Where marks quote their mentions, that shows, and is undone."""
+
+    def misquoted(marks: list[Mark]) -> list[Mark]:
+        # Label Studio quotes a line break as a backslash and an n.
+        def plain(mention: str) -> list[str]:
+            return mention.replace("\\n", " ").split()
+
+        return [m for m in marks if m.mention is not None and plain(m.mention) != plain(text[m.start : m.end])]
+
+    if not (wrong := misquoted(marks)):
+        return marks
+    units = list(accumulate((1 + (character > "\uffff") for character in text), initial=0))
+    moved = [mark._replace(start=bisect_left(units, mark.start), end=bisect_left(units, mark.end)) for mark in marks]
+    if misquoted(moved):
+        mark = wrong[0]
+        found = text[mark.start : mark.end][:80]
+        raise RowError(f"the span {mark} quotes {mark.mention!r}, but the text there is {found!r}. Mend the offsets.")
+    return moved
+
+
+def marked_sentences(
+    text: str, marks: list[Mark], overlaps: str, split_hyphens: bool, notes: Counter[str]
+) -> Iterator[Sentence]:
+    from inerd_train.text.words import split_text
+
+    marks = _in_characters(text, marks)
+    check_bounds(marks, len(text), "characters")
+    marks = without_overlaps([_trimmed(text, mark) for mark in marks], overlaps, notes)
+    for mark in marks:
+        if _INNER_HYPHEN.match(text, mark.end) or _INNER_HYPHEN.match(text, mark.start - 1):
+            notes[AT_HYPHEN] += 1
+    waiting = marks[::-1]
+    for places in split_text(text, [(mark.start, mark.end) for mark in marks], split_hyphens):
+        starts = [start for start, _ in places]
+        spans = []
+        while waiting and waiting[-1].start < places[-1][1]:
+            mark = waiting[-1]
+            span = Span(bisect_left(starts, mark.start), bisect_left(starts, mark.end), mark.label)
+            if span.start == span.end:
+                raise _no_word(mark)
+            spans.append(span)
+            waiting.pop()
+        yield Sentence([text[start:end] for start, end in places], spans)
+    if waiting:
+        raise _no_word(waiting[-1])
+
+
+def _trimmed(text: str, mark: Mark) -> Mark:
+    """A double click often takes the space beside a word along."""
+    mention = text[mark.start : mark.end]
+    if mention.isspace():
+        raise _no_word(mark)
+    return Mark(mark.end - len(mention.lstrip()), mark.start + len(mention.rstrip()), mark.label)
+
+
+def _no_word(mark: Mark) -> RowError:
+    return RowError(f"the span {mark} covers no word. Remove it or mend its offsets.")

@@ -1,0 +1,196 @@
+"""Files with one word a line: CoNLL columns, and tables with a header."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
+from inerd_train.corpora.readers import fields
+from inerd_train.corpora.readers.tags import Record, TagReader, looks_like_tag
+from inerd_train.text.lines import Lines, fault, format_suffix
+from inerd_train.text.rows import MAX_TITLE_LINES, Header, csv_rows, find_header
+
+DOCUMENT_MARK = "-DOCSTART-"
+_QUOTED = re.compile(r'"([^"]|"")*"')
+_LINES_TO_FIND_COLUMNS = 3000
+# Bounds the memory that a file without sentence breaks can take.
+MAX_SENTENCE_WORDS = 100_000
+
+
+def read_token_lines(path: Path, lines: Lines, tag_reader: TagReader) -> Iterator[Record]:
+    head = list(islice(lines, _LINES_TO_FIND_COLUMNS))
+    top = head[:MAX_TITLE_LINES]
+    header = find_header(top, _is_header) or find_header(top, _is_header, " ")
+    if header and not any(_is_tagged_word(line) for _, line in head[: header.line - 1]):
+        return _read_table(path, header, chain(head[header.line :], lines), tag_reader)
+    if delimiter := _delimiter_of_pairs(head):
+        return _read_table(path, Header(["token", "tag"], delimiter, 0), chain(head, lines), tag_reader)
+    if format_suffix(path) == ".csv":
+        raise fault(path, 1, "found no header that names the columns. Start the file with one: sentence,token,tag.")
+    return _read_columns(path, _find_columns(path, head), chain(head, lines), tag_reader)
+
+
+def _is_header(names: list[str]) -> bool:
+    is_comment = bool(names) and names[0].startswith("#") and "=" in "".join(names)
+    return bool(fields.matching(names, fields.WORD) and fields.matching(names, fields.TAG)) and not is_comment
+
+
+def _is_tagged_word(line: str) -> bool:
+    return line.split()[1:][-1:] == ["O"]
+
+
+def _delimiter_of_pairs(head: list[tuple[int, str]]) -> str | None:
+    """What separates a word from its tag in two columns that a spreadsheet saved without a header."""
+    lines = [line.strip() for _, line in head if line.strip(",; \t\r\n")]
+    is_quoted = any(line.endswith('\t"O"') or line.startswith('""""\t') for line in lines)
+    for mark in ",;\t" if is_quoted else ",;":
+        pair = re.compile(rf'(?:"(?:[^"]|"")*"|[^{mark}\t]*){mark} ?"?([^{mark}"\s]+)"?')
+        if _mostly([match[1] if (match := pair.fullmatch(line)) else "" for line in lines], looks_like_tag):
+            return mark
+    return None
+
+
+def _mostly(cells: Sequence[str], test: Callable[[str], bool]) -> bool:
+    return sum(map(test, cells)) >= 0.8 * len(cells) > 0
+
+
+def _split(line: str) -> list[str]:
+    """Unlike `str.split`, this keeps a word whole that holds a no-break space or, between tabs, any space."""
+    line = line.strip(" \t\r\n")
+    return re.split(r" *\t[ \t]*" if "\t" in line else " +", line) if line.strip() else []
+
+
+class _Columns(NamedTuple):
+    width: int
+    word: int
+    tag: int
+
+
+def _find_columns(path: Path, head: list[tuple[int, str]]) -> _Columns:
+    rows = [(number, cells) for number, line in head if (cells := _split(line)) and cells[0] != DOCUMENT_MARK]
+    rows = [(number, cells) for number, cells in rows if not cells[0].startswith("#")] or rows
+    if not rows:
+        return _Columns(2, 0, 1)
+    width = Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
+    columns = list(zip(*(cells for _, cells in rows if len(cells) == width), strict=True))
+    if [_mostly(column, looks_like_tag) for column in columns] == [True, False] and "O" in columns[0]:
+        return _Columns(width, word=1, tag=0)
+    word = int(width > 2 and columns[0][0] in ("0", "1") and _mostly(columns[0], str.isdigit))
+    after = range(word + 1, width)
+    tags = [index for index in after if _mostly(columns[index], looks_like_tag)]
+    tags = [index for index in tags if not {"B-NP", "I-NP"} & set(map(str.upper, columns[index]))]
+    tags = [index for index in tags if set(columns[index]) - {"O", "o"}] or tags[-1:]
+    tags = tags or [index for index in after if {"O", "o"} & set(columns[index])][-1:]
+    tags = tags or [index for index in after if _mostly(columns[index], str.isdigit)][-1:]
+    if not tags:
+        cause = (
+            "found no column of tags such as O and B-PER. Give each word a line with its tag after a tab or a space, "
+            "or use CSV with a header, JSON Lines or Parquet."
+        )
+        raise fault(path, rows[0][0], cause)
+    if len(tags) > 1:
+        cause = (
+            f"columns {tags[0] + 1} and {tags[1] + 1} both hold tags. "
+            "Add a first line that names every column, with 'token' and 'tag' for the two to read."
+        )
+        raise fault(path, rows[0][0], cause)
+    return _Columns(width, word, tags[0])
+
+
+def _read_columns(path: Path, columns: _Columns, lines: Lines, tag_reader: TagReader) -> Iterator[Record]:
+    width, word, tag = columns
+    words: list[str] = []
+    tags: list[str] = []
+    document = first = 0
+    for number, line in chain(lines, [(0, "")]):
+        cells = line.split()
+        if not words or len(cells) != width or cells[0] == DOCUMENT_MARK:
+            cells = _split(line)
+            opens_document = line.lstrip().startswith((DOCUMENT_MARK, "# newdoc"))
+            if not cells or opens_document:
+                if words:
+                    yield Record(words, tag_reader.spans(tags, range(first, first + len(tags))), first, document)
+                    words, tags = [], []
+                document += opens_document
+                continue
+            if not words and _is_comment(cells, columns):
+                continue
+            if len(cells) != width:
+                cause = f"{line.strip()[:80]!r} has {len(cells)} of the file's {width} columns."
+                raise fault(path, number, f"{cause} Each line needs a word and its tag; a blank line ends a sentence.")
+            first = first if words else number
+        elif len(words) == MAX_SENTENCE_WORDS:
+            raise _endless_sentence(path, first)
+        words.append(cells[word])
+        tags.append(cells[tag])
+
+
+def _is_comment(cells: list[str], columns: _Columns) -> bool:
+    """`# sent_id = 1` is a comment, but `#` and `#tag` are words when a tag follows."""
+    if not cells[0].startswith("#"):
+        return False
+    if len(cells) != columns.width:
+        return cells[0].split()[0].strip("#") == "" or len(cells) > columns.width
+    return "=" in cells[1:] or columns.word > 0
+
+
+def _endless_sentence(path: Path, line: int) -> Exception:
+    cause = f"a sentence has over {MAX_SENTENCE_WORDS:,} words. Put a blank line between sentences."
+    return fault(path, line, cause)
+
+
+def _unquoted_rows(path: Path, header: Header, lines: Lines) -> Iterator[tuple[int, list[str]]]:
+    """Between tabs or spaces, quote marks are text, unless the row shows a spreadsheet's quoting."""
+    width = len(header.names)
+    for number, line in lines:
+        cells = line.rstrip("\r\n").split("\t") if header.delimiter == "\t" else _split(line)
+        if "".join(cells[width:]).strip():
+            raise fault(path, number, f"{len(cells)} cells under a header of {width}.")
+        quoted = [cell for cell in cells if _QUOTED.fullmatch(cell)]
+        if len(quoted) > 1 or any('""' in cell[1:-1] for cell in quoted):
+            cells = [cell[1:-1].replace('""', '"') if cell in quoted else cell for cell in cells]
+        yield number, (cells + [""] * width)[:width]
+
+
+def _read_table(path: Path, header: Header, lines: Lines, tag_reader: TagReader) -> Iterator[Record]:
+    if header.delimiter == " ":
+        header = header._replace(names=[name for name in header.names if name])
+    word, tag, sentence, document = (
+        next((header.names.index(name) for name in fields.matching(header.names, wanted)), None)
+        for wanted in (fields.WORD, fields.TAG, fields.SENTENCE, fields.DOCUMENT)
+    )
+    assert word is not None and tag is not None
+    rows = (_unquoted_rows if header.delimiter in " \t" else csv_rows)(path, header, lines)
+    words: list[str] = []
+    tags: list[str] = []
+    numbers: list[int] = []
+    place = ("", "")
+    for number, raw_cells in rows:
+        cells = [cell.strip() for cell in raw_cells]
+        is_break = not any(cells) or cells == header.names
+        if is_break and sentence is not None:
+            continue
+        # An empty cell continues the document or sentence above it.
+        here = (
+            str(number) if cells[word] == DOCUMENT_MARK else (document is not None and cells[document]) or place[0],
+            (sentence is not None and cells[sentence]) or place[1],
+        )
+        if words and (is_break or here != place):
+            yield Record(words, tag_reader.spans(tags, numbers), numbers[0], place[0])
+            words, tags, numbers = [], [], []
+        if is_break:
+            continue
+        place = here
+        if cells[word] == DOCUMENT_MARK:
+            continue
+        if "\n" in cells[word]:
+            raise fault(path, number, 'a quoted word runs over several lines. Write the word " as """".')
+        if len(words) == MAX_SENTENCE_WORDS:
+            raise _endless_sentence(path, numbers[0])
+        words.append(cells[word])
+        tags.append(cells[tag])
+        numbers.append(number)
+    if words:
+        yield Record(words, tag_reader.spans(tags, numbers), numbers[0], place[0])

@@ -1,0 +1,184 @@
+"""Everything that a report says, before it is written as text, Markdown or a page."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from statistics import median
+
+from inerd_train.report.analysis import RESAMPLES, Analysis, analyse, f1, paired_bootstrap
+from inerd_train.report.figures import NONE, explained, figure, mean_figure, symbols
+from inerd_train.report.finding import ReportedRun
+from inerd_train.report.paper_tables import paper_tables
+from inerd_train.report.pools import MERGED, Pool, Pools
+from inerd_train.report.published import corpus_order
+from inerd_train.runs.grid import Cell, Figure, Grid, GridRow, markdown_grid, markdown_text, print_grid
+from inerd_train.runs.predictions import KINDS
+from inerd_train.runtime.errors import InerdError
+
+MOST_POOLS_IN_DETAIL = 4
+"""Above this, the terminal leaves per-type scores and errors to the files."""
+
+
+@dataclass
+class CorpusDetails:
+    title: str
+    pools: list[Pool]
+    errors: Grid
+    per_type: Grid
+
+
+class Report:
+    def __init__(self, title: str, runs: Sequence[ReportedRun]) -> None:
+        self.title = title
+        self.runs = runs
+        pools = Pools(runs)
+        self.pools = pools.all
+        self._problems = pools.notes
+        self.analyses: dict[tuple[ReportedRun, str], Analysis] = {}
+        by_split = defaultdict(list)
+        for pool in sorted(self.pools, key=lambda pool: corpus_order(pool.corpus)):
+            if pool.scored and pool.corpus != MERGED:
+                by_split[f"{pool.corpus}, {pool.split}"].append(pool)
+                self._analyse(pool)
+        setups = Grid("Setups", ["model", "what sets it apart"], text_columns=2)
+        setups.rows = [GridRow([setup.full_name, setup.details]) for setup in pools.setups if setup.details]
+        self.gaps = self._gaps()
+        tables = paper_tables(self.pools)
+        if unplaced := sum(not run.config for run in runs):
+            for grid in tables:
+                grid.notes.append(f"Runs that have not started or cannot be read ({unplaced}) are only under Gaps.")
+        grids = [*tables, setups, self._differences(list(by_split.values()))]
+        self.tables = [grid for grid in grids if grid.rows]
+        self.details = [
+            CorpusDetails(title, group, self._errors(title, group), _per_type(title, group))
+            for title, group in by_split.items()
+        ]
+        self.run_list = self._run_list()
+
+    def print(self) -> None:
+        in_detail = sum(len(details.pools) for details in self.details) <= MOST_POOLS_IN_DETAIL
+        for grid in self._grids(in_detail):
+            print_grid(grid)
+
+    def markdown(self) -> str:
+        return "\n".join([f"# {markdown_text(self.title)}\n", *map(markdown_grid, self._grids(in_detail=True))])
+
+    def _grids(self, in_detail: bool) -> list[Grid]:
+        more = [*(grid for details in self.details for grid in (details.errors, details.per_type)), self.run_list]
+        return [grid for grid in [*self.tables, *(more if in_detail else []), self.gaps] if grid.rows or grid.notes]
+
+    def _analyse(self, pool: Pool) -> None:
+        for run, scores in pool.scored:
+            try:
+                analysis = analyse(run.folder / "predictions" / f"{pool.corpus}.jsonl")
+            except (InerdError, OSError) as error:
+                self._problems.append(f"{run.name} has no errors or interval on {pool.corpus}: {error}")
+                continue
+            self.analyses[run, pool.corpus] = analysis
+            if abs((recomputed := f1(analysis.counts.sum(0))) - scores["f1"]) > 0.01:
+                self._problems.append(
+                    f"{run.name}: metrics.json gives {scores['f1']:.2f} F1 on {pool.corpus}, but the predictions give "
+                    f"{recomputed:.2f}. One of them was changed after the run."
+                )
+
+    def _gaps(self) -> Grid:
+        grid = Grid("Gaps", ["run", "state", "cause"], text_columns=3, notes=self._problems)
+        for run in self.runs:
+            if run.state != "finished":
+                cause = run.cause or ("a job is working on it" if run.state == "running" else "")
+                progress = f" (last step: {run.steps[-1]['step']:,})" if run.steps else ""
+                grid.rows.append(GridRow([run.name, Figure(run.state, alert=True), cause + progress]))
+        return grid
+
+    def _differences(self, groups: list[list[Pool]]) -> Grid:
+        header = ["corpus", "run", "baseline", "F1", "baseline's", "difference", "95% interval"]
+        grid = Grid("Differences", header, text_columns=3)
+        grid.caption = (
+            f"Paired bootstrap, {RESAMPLES:,} resamples of the sentences. "
+            "It compares single runs, so it shows the luck of the sentences, not that of the seed."
+        )
+        for group in groups:
+            # One seed stands for each setup, unless there is nothing but seeds to compare.
+            entries = [(pool, run) for pool in group for run, _ in (pool.scored[:1] if group[1:] else pool.scored)]
+            entries = [(pool, run) for pool, run in entries if (run, pool.corpus) in self.analyses]
+            for number, (pool, run) in enumerate(entries[1:], 1):
+                _, baseline = max(entries[:number], key=lambda earlier: self._likeness(earlier, pool, run))
+                cells = self._difference(self.analyses[baseline, pool.corpus], self.analyses[run, pool.corpus], pool)
+                corpus = pool.corpus if pool.split == "test" else f"{pool.corpus}, {pool.split}"
+                grid.rows.append(GridRow([corpus, run.name, baseline.name, *cells], opens_section=number == 1))
+        if any(isinstance(cell, Figure) and "*" in cell.tail for row in grid.rows for cell in row.cells):
+            grid.notes.append("* the interval excludes zero.")
+        return explained(grid)
+
+    def _likeness(self, other: tuple[Pool, ReportedRun], pool: Pool, run: ReportedRun) -> tuple[bool, bool, bool]:
+        """The baseline is the first run with the same sentences, model and fine-tuning, or with most of that."""
+        earlier_pool, earlier = other
+        return (
+            self.analyses[earlier, pool.corpus].sentences == self.analyses[run, pool.corpus].sentences,
+            earlier_pool.setup.origin == pool.setup.origin,
+            ("finetune" in earlier_pool.setup.stages) == ("finetune" in pool.setup.stages),
+        )
+
+    @staticmethod
+    def _difference(first: Analysis, second: Analysis, pool: Pool) -> list[Cell]:
+        before, after = (float(f1(analysis.counts.sum(0))) for analysis in (first, second))
+        scores = [mean_figure([after], symbols(pool.caveats)), mean_figure([before])]
+        if first.sentences != second.sentences or not len(first.counts):
+            return [*scores, NONE, "not the same sentences"]
+        low, high = paired_bootstrap(first.counts, second.counts)
+        return [
+            *scores,
+            Figure(f"{after - before:+.2f}", "" if low <= 0 <= high else " *"),
+            f"{low:+.2f} to {high:+.2f}",
+        ]
+
+    def _errors(self, title: str, pools: list[Pool]) -> Grid:
+        kinds = KINDS if any(pool.decoding == "free" for pool in pools) else KINDS[:-1]
+        grid = Grid(f"Errors by kind: {title}", ["model", "precision", "recall", "F1", *kinds])
+        counts = [
+            [self.analyses[run, pool.corpus].kinds for run, _ in pool.scored if (run, pool.corpus) in self.analyses]
+            for pool in pools
+        ]
+        most = max((max(seed.values(), default=0) for seeds in counts for seed in seeds), default=0)
+        for pool, seeds in zip(pools, counts, strict=True):
+            cells: list[Cell] = [pool.name, *(figure(pool, metric) for metric in ("precision", "recall", "f1"))]
+            for kind in kinds:
+                values = [seed[kind] for seed in seeds]
+                cells.append(_shaded(mean_figure(values, decimals=1 if values[1:] else 0), most) if values else NONE)
+            grid.rows.append(GridRow(cells))
+        return explained(grid)
+
+    def _run_list(self) -> Grid:
+        header = ["run", "command", "model", "state", "seed", "steps", "training time", "tokens/s"]
+        grid = Grid("Runs", header, text_columns=4)
+        names = {run: pool.setup.name for pool in self.pools for run in pool.runs}
+        for run in self.runs:
+            cells: list[Cell] = [run.name, "", "", Figure(run.state, alert=run.state != "finished"), "", "", "", ""]
+            if run.config:
+                cells[1:3] = run.command, names.get(run, run.model["origin"])
+                cells[4] = str(run.settings["seed"])
+            if run.steps:
+                speed = median(step["tokens_per_second"] for step in run.steps)
+                last = run.steps[-1]
+                cells[5:] = f"{last['step']:,}", str(timedelta(seconds=round(last["seconds"]))), f"{speed:,.0f}"
+            grid.rows.append(GridRow(cells))
+        return grid
+
+
+def _shaded(cell: Figure, full: float) -> Figure:
+    return cell._replace(shade=float(cell.number) / (full or 1))
+
+
+def _per_type(title: str, pools: list[Pool]) -> Grid:
+    """The first run gives the entity counts. A type that a run neither met nor predicted has no score there."""
+    grid = Grid(f"F1 by type: {title}", ["type", "entities", *(pool.name for pool in pools)])
+    support = {label: scores["support"] for label, scores in pools[0].scored[0][1]["per_type"].items()}
+    labels = {label for pool in pools for _, scores in pool.scored for label in scores["per_type"]}
+    for label in sorted(labels, key=lambda label: (-support.get(label, 0), label)):
+        cells: list[Cell] = [label, f"{support.get(label, 0):,}"]
+        for pool in pools:
+            values = [scores["per_type"][label]["f1"] for _, scores in pool.scored if label in scores["per_type"]]
+            cells.append(_shaded(mean_figure(values, symbols(pool.caveats)), 100) if values else NONE)
+        grid.rows.append(GridRow(cells))
+    return explained(grid)

@@ -1,0 +1,213 @@
+"""From a recipe to the runs of a study, and study.json, which lists them and keeps two studies out of one folder."""
+
+import json
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from inerd_train.corpora.catalogue import NAMES
+from inerd_train.runs.folder import RunFolder
+from inerd_train.runs.identity import digest
+from inerd_train.runtime.errors import InerdError
+from inerd_train.runtime.files import write_text
+from inerd_train.runtime.settings import LOGISTICS, SETTINGS, from_flags, known_to, to_flags
+from inerd_train.study.recipes import STAGES, Recipe, find_recipe, load_recipe
+
+MANIFEST = "study.json"
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class PlannedRun:
+    name: str
+    """Its folder, relative to the study's."""
+    command: str
+    settings: dict[str, Any]
+    needs: "PlannedRun | None"
+    """The run whose model it starts from."""
+    sbatch: dict[str, Any]
+
+    @property
+    def origin(self) -> "PlannedRun":
+        """The first of the runs that it builds on, which names a model."""
+        return self.needs.origin if self.needs else self
+
+    def identity(self) -> list[str]:
+        inherited = [f"{flag} in {self.needs.name}" for flag in self.needs.identity()] if self.needs else []
+        return [self.command, *_essentials(self.settings), *inherited]
+
+
+@dataclass
+class Study:
+    folder: Path
+    runs: list[PlannedRun] = field(default_factory=list)
+    """Each after the one that it needs."""
+
+    def add(self, run: PlannedRun) -> PlannedRun:
+        """Return the run to use. An equal one of another part serves for both, or a report would see two seeds."""
+        for planned in self.runs:
+            if planned.identity() == run.identity():
+                return planned
+        self.runs.append(run)
+        return run
+
+    def has_finished(self, run: PlannedRun) -> bool:
+        return RunFolder(self.folder / run.name).read_status()["state"] == "finished"
+
+    def arguments(self, run: PlannedRun) -> list[str]:
+        """What follows `inerd`. It spells every setting out, so that editing a recipe cannot change a queued job."""
+        model = {"model": self.folder / run.needs.name} if run.needs else {}
+        group = run.settings.get("wandb_group", self.folder.resolve().name)
+        places = {"wandb_group": group, "output_dir": self.folder / run.name}
+        return [run.command, *to_flags(model | run.settings | places)]
+
+    def report_arguments(self) -> list[str]:
+        return ["report", str(self.folder.absolute()), f"--output-dir={self.folder / 'report'}"]
+
+
+def plan_study(
+    name_or_path: str, flags: Sequence[str] = (), folder: Path | None = None, seeds: Sequence[int] | None = None
+) -> Study:
+    path = find_recipe(name_or_path)
+    given = from_flags("finetune", flags)
+    if "recipe" in given:
+        raise InerdError("A study has one recipe, the first argument. To combine two, write one that extends both.")
+    if "seed" in given:
+        seeds = [*(seeds or []), given.pop("seed")]
+    shape = {"seeds": [from_flags("finetune", [f"--seed={seed}"])["seed"] for seed in seeds]} if seeds else {}
+    overrides = Recipe({command: known_to(command, given) for command in SETTINGS}, study=shape)
+
+    suffix = f"-{digest(_essentials(given), 8)}" if _essentials(given) else ""
+    study = Study(folder or Path("runs", path.stem + suffix))
+    for prefix, recipe in _parts(load_recipe(path), path).items():
+        recipe = recipe.under(overrides)
+        _check(recipe, prefix.rstrip("/") or path.stem)
+        for seed in recipe.study.get("seeds") or [recipe.values("finetune").get("seed", 0)]:
+            _plan_seed(study, recipe, f"{prefix}seed-{seed}", seed)
+    return study
+
+
+def _essentials(settings: Mapping[str, Any]) -> list[str]:
+    return to_flags({name: settings[name] for name in sorted(settings.keys() - LOGISTICS)})
+
+
+def _parts(whole: Recipe, path: Path) -> dict[str, Recipe]:
+    """Each part, by its folder, with the whole's own settings laid over it."""
+    parts = {}
+    for part_path in whole.study.get("parts", []):
+        part = load_recipe(part_path)
+        if part.study.get("parts"):
+            raise InerdError(f"{part_path} is a part of {path} and has parts itself. List those in its place.")
+        if f"{part_path.stem}/" in parts:
+            raise InerdError(f"{path} has two parts named {part_path.stem}. Drop or rename one.")
+        parts[f"{part_path.stem}/"] = part.under(whole)
+    return parts or {"": whole}
+
+
+def _check(recipe: Recipe, name: str) -> None:
+    stages = recipe.study.get("stages", STAGES)
+    if not stages:
+        raise InerdError(f"The recipe {name} has no stages. List some of: {', '.join(STAGES)}.")
+    # The commands' default depends on the GPU, which a login node lacks: it would download the wrong model.
+    starts = ["coarse-tune"] if "coarse-tune" in stages else stages
+    if not all("model" in recipe.values(stage) for stage in starts):
+        raise InerdError(f"The recipe {name} names no model. Pass --model.")
+    if recipe.study.get("ablation"):
+        if "coarse-tune" not in stages:
+            raise InerdError(f"The ablation of {name} needs the coarse-tune stage. Add it, or set `ablation: []`.")
+        if any(recipe.values(stage).get("loss") != "full" for stage in ("coarse-tune", "finetune")):
+            raise InerdError(f"The ablation of {name} decodes freely, which needs `loss: full`.")
+
+
+def _plan_seed(study: Study, recipe: Recipe, folder: str, seed: int) -> None:
+    stages = recipe.study.get("stages", STAGES)
+    first = recipe.values("coarse-tune")
+
+    def add(
+        name: str, command: str, corpora: Sequence[str], needs: PlannedRun | None = None, **extra: Any
+    ) -> PlannedRun:
+        settings = recipe.values(command) | {"dataset": list(corpora), "seed": seed} | extra
+        settings.pop("output_dir", None)
+        if needs:
+            settings.pop("model", None)
+            settings.pop("base_model", None)
+        resources = {option: value for option, value in recipe.sbatch[command].items() if value is not None}
+        return study.add(PlannedRun(f"{folder}/{name}", command, settings, needs, resources))
+
+    def corpora_of(stage: str) -> dict[str, str]:
+        return each_corpus(recipe.values(stage).get("dataset") or first.get("dataset", []))
+
+    coarse = None
+    if "coarse-tune" in stages:
+        coarse = add("coarse-tune", "coarse-tune", [*corpora_of("coarse-tune").values()])
+    if "evaluate" in stages:
+        add("evaluate", "evaluate", [*corpora_of("evaluate").values()], coarse)
+    tuned = {}
+    if "finetune" in stages:
+        for name, corpus in corpora_of("finetune").items():
+            tuned[name] = add(f"finetune/{name}", "finetune", [corpus], coarse)
+    if not recipe.study.get("ablation"):
+        return
+
+    # Where --dataset has replaced the corpora of the ablation, the first one stands in.
+    wanted, available = each_corpus(recipe.study["ablation"]).values(), list(corpora_of("finetune").items())
+    ablated = dict([(name, corpus) for name, corpus in available if corpus in wanted] or available[:1])
+    corpora = [*ablated.values()]
+    untuned = {name: first[name] for name in ("model", "order", "type_list") if name in first}
+    add("ablation/free", "evaluate", corpora, coarse, decoding="free")
+    add("ablation/no-coarse", "evaluate", corpora, **untuned)
+    add("ablation/no-coarse-free", "evaluate", corpora, decoding="free", **untuned)
+    for name, corpus in ablated.items():
+        if name in tuned:
+            add(f"ablation/finetune-free/{name}", "evaluate", [corpus], tuned[name], decoding="free")
+            direct = add(f"ablation/finetune-no-coarse/{name}", "finetune", [corpus], **untuned)
+            add(f"ablation/finetune-no-coarse-free/{name}", "evaluate", [corpus], direct, decoding="free")
+
+
+def each_corpus(datasets: Sequence[str]) -> dict[str, str]:
+    """Each corpus that `datasets` names (by default all eight), under the name of a folder for its run."""
+    names = [one for name in datasets or ["all"] for one in (NAMES if name == "all" else [name])]
+    corpora: dict[str, str] = {}
+    for name in dict.fromkeys(names):
+        folder = re.sub(r"[^\w.-]+", "-", Path(name).name).strip(".-") or "data"
+        while folder in corpora:
+            folder += f"-{len(corpora)}"
+        corpora[folder] = name
+    return corpora
+
+
+def refuse_changes(study: Study, kept: Collection[str]) -> None:
+    """Refuse if a run in `kept` was submitted with other settings. The other runs check that when they start."""
+    recorded = read_manifest(study.folder)
+    for run in study.runs:
+        before, now = recorded.get(run.name), run.identity()
+        if run.name in kept and before and before != now:
+            old, new = (
+                ", ".join(f for f in a if f not in b) or "the default" for a, b in ((before, now), (now, before))
+            )
+            raise InerdError(
+                f"{study.folder / run.name} was submitted with other settings: {old} where this study has {new}. "
+                "Give this study another --output-dir."
+            )
+
+
+def write_manifest(study: Study) -> None:
+    """Runs of earlier submissions, such as other seeds, stay part of the study."""
+    runs = read_manifest(study.folder) | {run.name: run.identity() for run in study.runs}
+    record = {"format_version": FORMAT_VERSION, "runs": list(runs), "settings": runs}
+    write_text(study.folder / MANIFEST, json.dumps(record, indent=1) + "\n")
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    """Each run of the study in `folder`, with the settings that it was submitted with."""
+    if not (path := folder / MANIFEST).exists():
+        return {}
+    try:
+        record = json.loads(path.read_bytes())
+        if record["format_version"] == FORMAT_VERSION:
+            return {run: record.get("settings", {}).get(run) for run in record["runs"]}
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise InerdError(f"{path} is damaged. Delete it: the runs stay, and submitting writes it anew.") from None
+    raise InerdError(f"{path} has format {record['format_version']}, not {FORMAT_VERSION}. Upgrade inerd-train.")
