@@ -17,6 +17,7 @@ from inerd_train.decoding.logits_processor import GrammarLogitsProcessor
 from inerd_train.models.layers import pack_weights
 from inerd_train.models.loading import DTYPES, wrap
 from inerd_train.models.network import Network
+from inerd_train.models.word_terms import WordTerms
 from inerd_train.runtime import device
 from inerd_train.runtime.settings import Precision
 from inerd_train.sequences.format import Format, Mention, Tokens
@@ -44,7 +45,7 @@ def test_sets(
     for prepared in subject.splits(corpora, split):
         rows = prepared.sample(each, seed)
         rows = rows[prepared.column("tokens")[rows] <= MAX_SENTENCE_TOKENS].tolist()
-        grammar = Grammar(subject.vocabulary, Format(), list(prepared.corpus.types.values()))
+        grammar = Grammar(subject.vocabulary, Format().for_training(), list(prepared.corpus.types.values()))
         gold = [mentions for _, mentions in prepared.tokenised(rows)] if follow_gold else None
         sets.append(TestSet(grammar, prepared.dataset[rows]["words"], gold))
     return sets
@@ -69,7 +70,7 @@ def _follow(answers: list[list[int]], width: int, ids: Tensor, scores: Tensor) -
 
 
 @torch.no_grad()
-def decode_peer(lm: Any, test: TestSet, batch_size: int, prefix_cache: bool) -> Found:
+def decode_peer(lm: Any, terms: WordTerms, test: TestSet, batch_size: int, prefix_cache: bool) -> Found:
     grammar, place = test.grammar, device.current()
     prefix = torch.tensor([grammar.prefix], device=place)
     shared = lm.base_model(prefix, use_cache=True)[1] if prefix_cache else None
@@ -77,7 +78,7 @@ def decode_peer(lm: Any, test: TestSet, batch_size: int, prefix_cache: bool) -> 
     found: Found = [[] for _ in order]
     for start in range(0, len(order), batch_size):
         rows = order[start : start + batch_size]
-        processor = GrammarLogitsProcessor(grammar, [test.words[row] for row in rows])
+        processor = GrammarLogitsProcessor(grammar, [test.words[row] for row in rows], scorers=(lm, terms))
         inputs: dict[str, Any] = processor.inputs(place)
         mask, width = inputs["attention_mask"], inputs["input_ids"].shape[1]
         if shared:  # The padding moves behind the type list, which all rows then share.
@@ -132,6 +133,7 @@ def compare(
     """Ours runs before each of the peer's settings: (batch size, prefix cache). Returns the share of equal answers."""
     lm = subject.build(DTYPES[precision]).eval()
     network = wrap(subject.build(DTYPES[precision]), subject.vocabulary, has_markers=True).eval()
+    network.add_word_terms(subject.trained)
     pack_weights(network.lm)
     decode_ours(network, [replace(tests[0], words=tests[0].words[:2])], False)
     ours, peers, floors = [], [], []
@@ -145,7 +147,8 @@ def compare(
         try:
             with peak_memory() as peak:
                 elapsed = sum(
-                    seconds(partial(_collect, peer, decode_peer, lm, t, batch_size, prefix_cache)) for t in tests
+                    seconds(partial(_collect, peer, decode_peer, lm, network.word_terms, t, batch_size, prefix_cache))
+                    for t in tests
                 )
         except torch.OutOfMemoryError:
             continue

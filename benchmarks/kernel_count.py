@@ -77,11 +77,14 @@ def main(
     vocabulary = fetch_model(tokenizer).vocabulary if tokenizer else trained_tokenizer(corpora)
     key = fetch_model(tokenizer).tokenizer_fingerprint if tokenizer else vocabulary.tokenizer.backend_tokenizer.to_str()
     splits = [prepare_split(corpus, "validation", key, lambda: vocabulary) for corpus in corpora]
-    batches = Batches(splits, vocabulary, Format(), context=32768, batch_size=BATCH_SIZE, seed=0, vary_lists=True)
+    batches = Batches(
+        splits, vocabulary, Format().for_training(), context=32768, batch_size=BATCH_SIZE, seed=0, vary_lists=True
+    )
     lm = skeleton_of(AutoConfig.for_model(**SHAPES["Qwen/Qwen2.5-7B"]))
     plan = best_memory_plan(Workload.of(lm, LORA_RANK, 2, False), Hardware(RANKS, GPUS["a100-40"][0] * GIB, 50 * GIB))
     with torch.device("meta"):
         network = wrap(lm, vocabulary, has_markers=False)
+        network.add_word_terms()
         add_adapter(network, LORA_RANK, LORA_ALPHA, 0.0)
     fuse_adapters(network.to(torch.bfloat16).train())
     weights = {parameter.untyped_storage()._cdata for parameter in network.parameters()}

@@ -27,6 +27,8 @@ class Subject:
     tokenizer_key: str
     build: Callable[[torch.dtype], Any]
     """A new transformers model on the device, with rows for the markers."""
+    trained: Path | None = None
+    """The folder with its word terms."""
 
     def splits(self, corpora: Sequence[Corpus], split: str) -> list[PreparedSplit]:
         return [prepare_split(corpus, split, self.tokenizer_key, lambda: self.vocabulary) for corpus in corpora]
@@ -43,7 +45,13 @@ def real_model(name: str | Path) -> Subject:
         remove_dropout(lm)  # For both sides.
         return lm
 
-    return Subject(Path(source.record.origin).name, vocabulary, source.tokenizer_fingerprint, build)
+    return Subject(
+        Path(source.record.origin).name,
+        vocabulary,
+        source.tokenizer_fingerprint,
+        build,
+        source.folder if source.record.format.skips else None,
+    )
 
 
 def trained_tokenizer(corpora: Sequence[Corpus]) -> Vocabulary:

@@ -50,7 +50,7 @@ class Job:
         return Batches(
             self.subject.splits(self.corpora, "train"),
             self.subject.vocabulary,
-            self.format,
+            self.format.for_training(),
             context=1024,
             batch_size=self.batch_size,
             seed=self.seed,
@@ -74,6 +74,8 @@ def time_ours(job: Job, batches: Batches) -> Ours:
     work = Workload.of(lm, LORA_RANK * job.lora, dtype.itemsize, job.format.loss == "full")
     plan = choose_memory_plan(work, Hardware.measure(), "none", None, None)
     network = wrap(lm, job.subject.vocabulary, has_markers=False)
+    if job.format.scans_for_mentions:
+        network.add_word_terms()
     if job.lora:
         add_adapter(network, LORA_RANK, LORA_ALPHA, 0.0)
         fuse_adapters(network)
@@ -102,8 +104,9 @@ def peer_examples(job: Job, batches: Batches) -> Dataset:
     rows = []
     for step in range(1, WARM_STEPS + job.steps + 1):
         of_step = []
-        for (examples, grammar), index, _ in batches.items(step):
-            (example,) = examples.examples([index], grammar.type_names)
+        for item in batches.items(step):
+            examples, grammar = item.group
+            (example,) = examples.examples([item], grammar, 0.0)
             prompt, answer = grammar.prefix + grammar.prompt(example.sentence), grammar.answer(*example)
             of_step.append({"input_ids": prompt + answer, "labels": [-100] * len(prompt) + answer})
         rows += sorted(of_step, key=lambda row: len(row["input_ids"]))

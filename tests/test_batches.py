@@ -11,6 +11,7 @@ from inerd_train.corpora.opening import open_corpora
 from inerd_train.runtime.settings import TrainSettings
 from inerd_train.sequences.cache import prepare_split
 from inerd_train.sequences.format import Format
+from inerd_train.sequences.grammar import Grammar
 from inerd_train.sequences.vocabulary import Vocabulary
 from inerd_train.training.batches import Batches, cut
 from inerd_train.training.plan import make_schedule
@@ -22,7 +23,13 @@ def batches(batch_size=16, context=512, vary_lists=True, seed=0):
     corpus = replace(open_corpora(["sample"])[0], absent_types=("protein", "cell line"))
     splits = [prepare_split(corpus, split, "batches", lambda: vocabulary) for split in ("train", "test")]
     return Batches(
-        splits, vocabulary, Format(), context=context, batch_size=batch_size, seed=seed, vary_lists=vary_lists
+        splits,
+        vocabulary,
+        Format().for_training(),
+        context=context,
+        batch_size=batch_size,
+        seed=seed,
+        vary_lists=vary_lists,
     )
 
 
@@ -44,7 +51,7 @@ def test_an_epoch_holds_each_sentence_once_in_an_order_set_by_the_seed():
 
 def test_a_short_context_splits_sentences_and_loses_no_word_or_entity():
     short = batches(context=80, vary_lists=False)
-    examples = [i.group.examples.examples([i.index_in_set], i.group.grammar.type_names)[0] for i in epoch(short)]
+    examples = [i.group.examples.examples([i], i.group.grammar, 0.0)[0] for i in epoch(short)]
     sentences = sample_sentences() + sample_sentences("test")
     assert len(examples) > len(sentences)
     assert sum(example.sentence.words for example in examples) == sum(len(each.words) for each in sentences)
@@ -58,7 +65,8 @@ def test_varied_lists_drop_types_with_their_entities_and_add_absent_ones():
     for item in epoch(batches()):
         examples, listed = item.group.examples, item.group.grammar.type_names
         own = list(examples.split.corpus.types.values())
-        (whole,), (varied,) = (examples.examples([item.index_in_set], each) for each in (own, listed))
+        grammars = Grammar(item.group.grammar.vocabulary, Format(), own), item.group.grammar
+        (whole,), (varied,) = (examples.examples([item], grammar, 0.0) for grammar in grammars)
         expected = [(m.start, own[m.type]) for m in whole.mentions if own[m.type] in listed]
         assert [(m.start, listed[m.type]) for m in varied.mentions] == expected
         seen.update(dropped=not set(own) <= set(listed), added="protein" in listed, moved=listed[0] != own[0])

@@ -37,7 +37,7 @@ def counted_corpus(fingerprint, reads, published=None):
 
 def test_the_cache_holds_ids_and_spans_and_counts_what_is_misplaced():
     prepared = prepare_split(counted_corpus("content", [], published=3), "test", "tokenizer", vocabulary)
-    assert (prepared.sentences, prepared.entities, prepared.misplaced, prepared.partial) == (2, 3, 1, True)
+    assert (prepared.sentences, prepared.entities, prepared.misplaced, prepared.partial) == (2, 3, 0, True)
     assert prepared.tokenised([1]) == [(vocabulary().sentence(SENTENCES[1].words), [Mention(2, 3, 1)])]
     assert prepared.dataset.cache_files  # Memory-mapped.
 

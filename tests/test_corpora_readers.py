@@ -170,7 +170,7 @@ FAULTS = [
     ("jsonl", GOOD + '{"text": "Ada"}', r"line 3: found the fields \['text'\]"),
     ("jsonl", GOOD + '{"tokens": ["a"\n' + GOOD, "line 3: .* not valid JSON"),
     ("json", "[" + GOOD, "record 2: this is not valid JSON .*premature EOF"),
-    ("jsonl", spans_row([0, 9, "PER"], [4, 9, "ORG"]), "line 3: the spans PER 0-9 and ORG 4-9 overlap.*--overlaps"),
+    ("jsonl", spans_row([0, 9, "PER"], [0, 9, "ORG"]), "line 3: the spans ORG 0-9 and PER 0-9 give .* two labels"),
     ("jsonl", spans_row([4, 10, "PER"]), "line 3: the span PER 4-10 lies outside the text, which has 9"),
     ("jsonl", spans_row([-1, 3, "PER"]), "line 3: .* outside the text"),
     ("jsonl", spans_row([3, 3, "PER"]), "line 3: .* is empty"),
@@ -188,6 +188,26 @@ def test_a_fault_names_file_line_and_cause(tmp_path, name, content, message):
     with pytest.raises(InerdError, match=message) as caught:
         open_one(tmp_path)
     assert str(path) in str(caught.value)
+
+
+def test_nested_and_crossing_spans_are_kept_outer_first_unless_refused(tmp_path):
+    row = json.dumps({"text": "Bank of New York City", "label": [[8, 16, "LOC"], [0, 16, "ORG"], [12, 21, "LOC"]]})
+    assert mentions(read_back(tmp_path, "jsonl", row)) == [
+        ("Bank of New York", "ORG"),
+        ("New York", "LOC"),
+        ("York City", "LOC"),
+    ]
+    with pytest.raises(InerdError, match="ORG 0-16 and LOC 8-16 overlap"):
+        read_back(tmp_path, "jsonl", row, overlaps="error")
+
+
+def test_columns_of_tags_are_levels_of_nesting(tmp_path):
+    lines = "Bank B-ORG O O\nof I-ORG O O\nOslo I-ORG B-LOC O\nin O O O\nBergen B-LOC O O\n"
+    assert mentions(read_back(tmp_path, "txt", lines)) == [("Bank of Oslo", "ORG"), ("Oslo", "LOC"), ("Bergen", "LOC")]
+    assert mentions(read_back(tmp_path, "txt", lines, overlaps="longest")) == [
+        ("Bank of Oslo", "ORG"),
+        ("Bergen", "LOC"),
+    ]
 
 
 def test_overlaps_longest_keeps_the_longest_and_counts_the_rest(tmp_path, capsys):

@@ -35,15 +35,14 @@ def spans(readings):
 def test_the_decoder_returns_what_generate_returns(family, style, format, tmp_path, monkeypatch):
     monkeypatch.setitem(engine.STEP_TOKENS, "cpu", 100)  # So that sentences enter while others are decoding.
     monkeypatch.setattr(tiles, "CPU_KEY_ELEMENTS", 8000)  # And so that bands are worked through in parts.
-    network, vocabulary = tiny_network(family, style)
-    grammar = Grammar(vocabulary, format, TYPES)
-    processor = GrammarLogitsProcessor(grammar, SENTENCES)
-    generated = plain_model(network, vocabulary, tmp_path).generate(
-        **processor.inputs(), logits_processor=[processor], max_new_tokens=processor.max_new_tokens
-    )
+    network, vocabulary = tiny_network(family, style, word_terms=format.skips)
+    grammar, lm = Grammar(vocabulary, format, TYPES), plain_model(network, vocabulary, tmp_path)
+    sentences = [words[:5] for words in SENTENCES] if format.nested else SENTENCES  # A random model nests without end.
+    processor = GrammarLogitsProcessor(grammar, sentences, scorers=(lm, network.word_terms) if format.skips else None)
+    generated = lm.generate(**processor.inputs(), logits_processor=[processor], max_new_tokens=processor.max_new_tokens)
     expected = processor.spans(generated)
     assert any(expected)
-    assert spans(decode(network, grammar)) == expected
+    assert spans(decode(network, grammar, sentences)) == expected
 
 
 def test_a_score_is_the_product_of_the_constrained_probabilities(tmp_path):
@@ -93,7 +92,7 @@ def test_free_decoding_writes_what_plain_generate_writes(tmp_path):
 
 @pytest.mark.parametrize("format", FORMATS)
 def test_guessing_saves_steps_and_changes_nothing(format, monkeypatch):
-    network, vocabulary = tiny_network()
+    network, vocabulary = tiny_network(word_terms=format.skips)
     decoder_steps, found = [], []
     for thin_tokens in (0, 1000):
         monkeypatch.setitem(engine.THIN_TOKENS, "cpu", thin_tokens)
@@ -205,7 +204,7 @@ def test_every_word_of_an_overlong_sentence_can_be_tagged(format):
 
     def tag_everything(row, cache):
         logits = network(row, cache)  # GPT-2 raises on a position beyond its context.
-        closes = torch.from_numpy((row.choices.picks >= 1) & (row.choices.picks <= 3))
+        closes = torch.from_numpy((row.choices.picks >= 1) & (row.choices.picks <= 3))  # A mention's end before a skip.
         return torch.where(logits.isinf(), logits, 1000.0 * closes - torch.arange(logits.shape[1]))
 
     words = [f"w{number}" for number in range(120)] + ["z" * 3000, "end"]

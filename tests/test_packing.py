@@ -26,7 +26,7 @@ def examples(vocabulary, sentences):
 
 
 def attention_cost(row):
-    return sum(band.queries.size * band.keys.shape[1] for band in bands(row.pieces)) / len(row.ids)
+    return sum(band.queries.size * band.keys.shape[1] for band in bands(row.pieces, on_cpu=True)) / len(row.ids)
 
 
 def loss_alone(lm, grammar, example, loss):
@@ -99,7 +99,7 @@ def test_many_lists_in_one_row_share_a_few_bands():
     lists = [Grammar(vocabulary, Format(), [*LISTS[n % 2], f"type {n}"]) for n in range(len(group))]
     one = training_row([(lists[0], group)], "restricted").row
     many = training_row([(grammar, [each]) for grammar, each in zip(lists, group, strict=True)], "restricted").row
-    assert len(bands(many.pieces)) <= 4
+    assert len(bands(many.pieces, on_cpu=False)) <= 3
     assert attention_cost(many) < 1.5 * attention_cost(one)
 
 

@@ -22,10 +22,20 @@ def test_a_label_keeps_its_colour():
     assert first == third != second
 
 
-@pytest.mark.parametrize("marks", [[Highlight(0, 2, "a"), Highlight(1, 3, "b")], [Highlight(2, 9, "a")]])
-def test_marks_that_would_repeat_or_lose_text_are_refused(marks):
-    with pytest.raises(ValueError, match="overlaps another or lies outside"):
-        highlight("abc", marks)
+def test_marks_nest_and_one_that_crosses_is_drawn_in_two_parts():
+    marks = [Highlight(0, 1, "inner"), Highlight(0, 4, "outer"), Highlight(3, 6, "crossing"), Highlight(6, 7, "next")]
+    paragraph = ElementTree.fromstring(highlight("abcdefgh", marks))
+
+    def tree(element):
+        return [(mark.get("data-label"), "".join(mark.itertext()), *tree(mark)) for mark in element]
+
+    assert "".join(paragraph.itertext()) == "abcdefgh"
+    assert tree(paragraph) == [("outer", "abcd", ("inner", "a"), ("crossing", "d")), ("crossing", "ef"), ("next", "g")]
+
+
+def test_a_mark_beyond_the_text_is_refused():
+    with pytest.raises(ValueError, match="lies outside"):
+        highlight("abc", [Highlight(2, 9, "a")])
 
 
 def test_the_title_stays_text():

@@ -120,8 +120,8 @@ def test_a_base_that_moved_or_changed_is_noticed(adapter_run, tmp_path):
 def test_a_model_from_a_later_release_is_refused(trained_run, tmp_path):
     copy = shutil.copytree(trained_run / "model", tmp_path / "model")
     record = json.loads((copy / "inerd.json").read_text())
-    (copy / "inerd.json").write_text(json.dumps(record | {"format_version": 2}))
-    with pytest.raises(InerdError, match="format version 2"):
+    (copy / "inerd.json").write_text(json.dumps(record | {"format_version": 3}))
+    with pytest.raises(InerdError, match="format version 3"):
         fetch_model(copy)
 
 

@@ -14,6 +14,7 @@ from inerd_train.sequences.vocabulary import Vocabulary
 
 FAMILIES = ("gpt2", "gpt_neox", "falcon", "llama", "qwen2")
 TOKENIZERS = ("byte-level", "sentencepiece")
+DIGITS = "digits"  # As under Qwen and Llama-3, a number is a bare space and then its digits.
 
 
 @cache
@@ -25,9 +26,11 @@ def sample_sentences(split="train"):
 def _trained(style):
     text = [" ".join(sentence.words) for sentence in sample_sentences()]
     specials = ["<s>", "</s>"]
-    if style == "byte-level":
+    if style != "sentencepiece":
         tokenizer = Tokenizer(models.BPE())
         tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+        if style == DIGITS:
+            tokenizer.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Digits(True), tokenizer.pre_tokenizer])
         tokenizer.decoder = decoders.ByteLevel()
         alphabet = pre_tokenizers.ByteLevel.alphabet()
     else:  # As in Llama: a space is put before every text, and unknown characters fall back to bytes.
@@ -67,7 +70,7 @@ def tiny_lm(family, vocab_size, dropout=0.0, **overrides):
     ).eval()
 
 
-def tiny_network(family="llama", style="byte-level", **overrides):
+def tiny_network(family="llama", style="byte-level", word_terms=False, **overrides):
     tokenizer = tiny_tokenizer(style)
     lm = tiny_lm(family, len(tokenizer), **overrides)
     vocabulary = Vocabulary(tokenizer)
@@ -75,6 +78,9 @@ def tiny_network(family="llama", style="byte-level", **overrides):
     with torch.no_grad():  # A new marker ties with the token that it was copied from, and rounding would decide.
         for rows in network.parameters(recurse=False):
             rows += 0.02 * torch.randn_like(rows)
+        if word_terms:
+            network.add_word_terms()
+            network.word_terms.output.weight.normal_(std=0.2)
     return network, vocabulary
 
 

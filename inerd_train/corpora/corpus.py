@@ -14,7 +14,7 @@ class Span(NamedTuple):
 
 
 class Sentence(NamedTuple):
-    """At least one word, and spans that are in order and do not overlap."""
+    """At least one word, and spans in order of their start, outer before inner."""
 
     words: list[str]
     spans: list[Span]

@@ -20,7 +20,7 @@ _CHOICES = f"Choose from {', '.join(_BUILT_IN)} and all, or give a path or hf:ow
 
 
 def open_corpora(
-    names: Sequence[str], *, data_dir: Path | None = None, type_names: Path | None = None, overlaps: str = "error"
+    names: Sequence[str], *, data_dir: Path | None = None, type_names: Path | None = None, overlaps: str = "keep"
 ) -> list[Corpus]:
     """Open each corpus once, in the order given. Names are checked first, then users' files; downloads come last."""
     if not names:

@@ -1,7 +1,7 @@
 """Greedy decoding of many sentences at once, each under its own type list. At each step, some leave and some enter."""
 
 from collections import OrderedDict, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -51,6 +51,8 @@ class _Job:
     room: int
     """The most slots that it may take."""
     unfed: list[int]
+    bounds: Sequence[int] = ()
+    """Of the prompt's words, if they need terms."""
     script: list[int] | None = None
     """The prompt and the gold answer, if the request has one."""
     slots: list[int] = field(default_factory=list)
@@ -150,10 +152,11 @@ class Decoder:
         tokens = shown(request.sentence, window.start, window.end, window_tokens(grammar, context))
         prompt, room = grammar.prompt(tokens), context - len(grammar.prefix)
         walk = FreeWalk(grammar, tokens, room - len(prompt)) if self._free else Walk(grammar, tokens)
-        if request.gold is None:
-            return _Job(request, window, walk, room, prompt)
-        gold = [m for m in request.gold if window.start <= m.start and m.end <= window.end]
-        return _Job(request, window, walk, room, prompt, prompt + grammar.answer(tokens, _moved(gold, -window.start)))
+        job = _Job(request, window, walk, room, prompt, tokens.bounds * grammar.skips)
+        if request.gold is not None:
+            gold = _in_order([m for m in request.gold if window.start <= m.start and m.end <= window.end], grammar)
+            job.script = prompt + grammar.answer(tokens, _moved(gold, -window.start))
+        return job
 
     def _run(self) -> None:
         """Feed each job's new tokens, and choose its next one with all that the grammar then forces."""
@@ -168,17 +171,21 @@ class Decoder:
                 shared[grammar] = self._lists[grammar.prefix_key]
         jobs, reads, length = live + self._guess(), [], sum(len(piece.ids) for piece in pieces)
         for job in jobs:
-            pieces.append(Piece(job.unfed, job.slots, shared[job.request.grammar]))
+            bounds = job.bounds if len(job.unfed) == len(job.slots) else ()
+            pieces.append(Piece(job.unfed, job.slots, shared[job.request.grammar], bounds))
             length += len(job.unfed)
             reads.append(length - 1)
         allowed = None if self._free else [job.walk.allowed or [] for job in jobs]
-        best = self._forward(pack(pieces, reads, allowed, self._network.markers), cache).log_softmax(1).max(1)
+        terms = [job.walk.terms(job.slots) for job in jobs if isinstance(job.walk, Walk)]
+        best = self._forward(pack(pieces, reads, allowed, self._network.markers, terms), cache).log_softmax(1).max(1)
         log_probs, picks = best.values.tolist(), best.indices.tolist()
 
         wasted = dict(enumerate(jobs[len(live) :], len(live)))
         for read, job in enumerate(live):
             while True:
                 token = job.walk.allowed[picks[read]] if job.walk.allowed else picks[read]
+                if job.script and job.walk.allowed and job.script[len(job.slots)] not in job.walk.allowed:
+                    job.script = None  # A model that cannot skip has no way to this place.
                 token = job.script[len(job.slots)] if job.script else token
                 job.unfed = _advance(job.walk, token, log_probs[read])
                 if token not in jobs[read].guesses:
@@ -199,8 +206,8 @@ class Decoder:
         for job in jobs:  # It grows, so guesses are built on in turn.
             if spare <= 0:
                 break
-            if isinstance(job.walk, Walk) and len(job.walk.allowed) == 2:
-                for token in job.walk.allowed:
+            if isinstance(job.walk, Walk) and len(ways := job.walk.fork_tokens()) <= 2:
+                for token in ways:
                     walk = job.walk.fork()
                     unfed = _advance(walk, token, 0.0)
                     if walk.allowed and len(job.slots) + len(unfed) <= job.room:
@@ -247,11 +254,11 @@ def _record(job: _Job) -> Window | None:
     request.mentions += [mention for mention in found if window.own_start <= mention.start < window.own_end]
     if isinstance(walk, FreeWalk):
         request.inventions += walk.inventions
-    if walk.allowed:
-        return window._replace(start=found[-1].end)
+    elif walk.allowed and window.start + walk.unread() < window.end:
+        return window._replace(start=window.start + walk.unread())
     request.windows_left -= 1
     if not request.windows_left:
-        request.mentions = _without_overlaps(request.mentions)
+        request.mentions = _in_order(request.mentions, request.grammar)
     return None
 
 
@@ -265,11 +272,11 @@ def _advance(walk: Walk | FreeWalk, token: int, log_prob: float) -> list[int]:
     return tokens
 
 
-def _without_overlaps(mentions: list[Mention]) -> list[Mention]:
-    """Where two windows disagree, the mention that starts first stays."""
+def _in_order(mentions: list[Mention], grammar: Grammar) -> list[Mention]:
+    """By start, and outer before inner. Where flat mentions of two windows overlap, the one that starts first stays."""
     kept: list[Mention] = []
-    for mention in sorted(mentions):
-        if not kept or kept[-1].end <= mention.start:
+    for mention in sorted(mentions, key=Mention.order):
+        if not kept or (kept[-1][:2] != mention[:2] if grammar.nested else kept[-1].end <= mention.start):
             kept.append(mention)
     return kept
 

@@ -41,9 +41,10 @@ class KeyValueSlots:
     def release(self, slots: list[int]) -> None:
         self._free += slots
 
-    def store(self, layer: torch.nn.Module, slots: Tensor, key: Tensor, value: Tensor) -> list[Tensor]:
-        stores = self._layers.setdefault(layer, [key[:0], value[:0]])
-        for index, new in enumerate((key, value)):
+    def store(self, layer: torch.nn.Module, slots: Tensor, *states: Tensor) -> list[Tensor]:
+        """Write a layer's states to their slots, and return all that it has."""
+        stores = self._layers.setdefault(layer, [each[:0] for each in states])
+        for index, new in enumerate(states):
             if len(old := stores[index]) < self.size:
                 stores[index] = new.new_empty(self.size, *new.shape[1:])
                 stores[index][: len(old)] = old
@@ -59,7 +60,7 @@ class Layout:
         self.slots = to_device(row.slots, place)
         self.layers: set[torch.nn.Module] = set()
         """The attention modules that have run on this row."""
-        self._bands = bands(row.pieces)
+        self._bands = bands(row.pieces, place.type == "cpu")
         self._tilings: dict[tuple[int, int], Tiling] = {}
 
     def tiling(self, query: Tensor, key_heads: int) -> Tiling:

@@ -146,3 +146,4 @@ def pack_weights(lm: Any) -> None:
             lm.set_submodule(
                 name, _PackedLinear(layer.weight.T if isinstance(layer, Conv1D) else layer.weight, layer.bias)
             )
+            layer.weight.data = layer.weight.new_empty(0)  # Or whatever still holds the layer would double the model.

@@ -58,7 +58,7 @@ def wrap(lm: Any, vocabulary: Vocabulary, has_markers: bool) -> Network:
 
 
 def load_base(source: ModelSource, precision: Precision, place: torch.device | None = None) -> Network:
-    """The full weights, without the source's adapter."""
+    """The full weights and the source's word terms, without its adapter."""
     bound_kernel_caches()
     whole = source.whole
     # On a GPU, transformers would otherwise download kernels from the Hub and run them.
@@ -66,7 +66,10 @@ def load_base(source: ModelSource, precision: Precision, place: torch.device | N
     lm, report = whole.load(AutoModelForCausalLM, **options)
     if missing := sorted(report["missing_keys"]):
         raise InerdError(f"{whole.name} is not a whole causal language model: it lacks {missing[0]}.")
-    return wrap(lm, source.vocabulary, has_markers=bool(whole.record.stages))
+    network = wrap(lm, source.vocabulary, has_markers=bool(whole.record.stages))
+    if source.record.format.skips:
+        network.add_word_terms(source.folder)
+    return network
 
 
 def load_merged(source: ModelSource, precision: Precision, place: torch.device | None = None) -> Network:

@@ -1,5 +1,6 @@
 """A language model that reads packed rows and scores only what is asked for."""
 
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -9,8 +10,10 @@ from torch.nn.functional import embedding, linear, logsigmoid, pad
 from inerd_train.models.attention import PACKED_ATTENTION, KeyValueSlots, Layout, select_rows
 from inerd_train.models.layers import fuse_layers
 from inerd_train.models.tiles import to_device
+from inerd_train.models.word_terms import WordTerms, chosen_terms, term_table
 from inerd_train.runtime.settings import Precision
 from inerd_train.sequences.format import Markers
+from inerd_train.sequences.grammar import TERMS_PER_WORD
 from inerd_train.sequences.packing import Choices, Row
 
 DEFAULT_CONTEXT = 2048
@@ -39,6 +42,7 @@ class Network(nn.Module):
         self.context = context_length(lm.config)
         self.marker_inputs = nn.Parameter(inputs)
         self.marker_outputs = None if outputs is None else nn.Parameter(outputs)
+        self.word_terms: WordTerms | None = None
         self._sparse = False
         self.attending_layers = 0
         """How many layers used the packed attention in the last pass."""
@@ -47,12 +51,20 @@ class Network(nn.Module):
         """Give the embeddings and the head gradients for just the rows that a step touches. ZeRO cannot take those."""
         self._sparse = self.lm.get_input_embeddings().sparse = True
 
+    def add_word_terms(self, folder: Path | None = None) -> None:
+        """Those saved in `folder`, or new ones that are all zero."""
+        width = self.marker_inputs.shape[1]
+        self.word_terms = (WordTerms.load(folder, width) if folder else WordTerms(width)).to(self.marker_inputs)
+
     @property
     def precision(self) -> Precision:
         return "bf16" if self.marker_inputs.dtype == torch.bfloat16 else "float32"
 
-    def forward(self, row: Row, cache: KeyValueSlots | None = None) -> Tensor:
-        """Float32 logits for each of the row's reads: over all tokens, or normalised over its choices and padded."""
+    def forward(self, row: Row, cache: KeyValueSlots | None = None, with_terms: bool = False) -> Any:
+        """Float32 logits for each of the row's reads: over all tokens, or normalised over its choices and padded.
+
+        `with_terms` adds the terms of the row's words, or None for a model that has none.
+        """
         device = self.marker_inputs.device
         layout = Layout(row, device, cache)
         # The layout rides on the positions, the one argument that every family hands down to its attention.
@@ -61,12 +73,25 @@ class Network(nn.Module):
         embedded = self._embed(row, device)[None]
         hidden = self.lm.base_model(inputs_embeds=embedded, position_ids=positions, use_cache=False)[0].squeeze(0)
         self.attending_layers = len(layout.layers)
+        terms, table = self._word_terms(hidden, row, cache)
         hidden = hidden.index_select(0, to_device(row.reads, device))
         marker_rows = self.marker_inputs if self.marker_outputs is None else self.marker_outputs
         marker_logits = linear(hidden.float(), marker_rows.float())
         if row.choices is None:
-            return self._score_all(hidden, marker_logits)
-        return self._score_choices(hidden, marker_logits, row.choices)
+            logits = self._score_all(hidden, marker_logits)
+        else:
+            logits = self._score_choices(hidden, marker_logits, row.choices, table)
+        return (logits, terms) if with_terms else logits
+
+    def _word_terms(self, hidden: Tensor, row: Row, cache: KeyValueSlots | None) -> tuple[Tensor | None, Tensor | None]:
+        """The terms of this row's words, and by slot those of all words that it may choose."""
+        if self.word_terms is None:
+            return None, None
+        ends, slots, opens, repeats = (to_device(array, hidden.device) for array in row.words)
+        terms = self.word_terms(hidden.index_select(0, ends), opens)
+        if cache is not None:
+            return terms, cache.store(self.word_terms, slots, term_table(terms, repeats))[0]
+        return terms, terms.new_zeros(len(hidden), TERMS_PER_WORD).index_copy(0, slots, term_table(terms, repeats))
 
     def _embed(self, row: Row, device: torch.device) -> Tensor:
         table = self.lm.get_input_embeddings()
@@ -82,7 +107,7 @@ class Network(nn.Module):
         logits[:, list(self.markers)] = marker_logits
         return logits
 
-    def _score_choices(self, hidden: Tensor, marker_logits: Tensor, choices: Choices) -> Tensor:
+    def _score_choices(self, hidden: Tensor, marker_logits: Tensor, choices: Choices, terms: Tensor | None) -> Tensor:
         head = self.lm.get_output_embeddings()
         words = to_device(choices.words, hidden.device)
         if hasattr(head.weight, "ds_id"):  # ZeRO-3 gathers a weight only inside its owner's forward.
@@ -92,7 +117,10 @@ class Network(nn.Module):
             word_logits = linear(hidden.float(), embedding(words, head.weight, sparse=self._sparse).float(), bias)
         logits = pad(torch.cat([marker_logits, word_logits], 1), (1, 0), value=-torch.inf)
         picks, in_order = (to_device(array, hidden.device) for array in (choices.picks, choices.in_order))
-        return choice_log_probs(logits.gather(1, picks), in_order)
+        logits = logits.gather(1, picks)
+        if terms is not None:
+            logits = logits + chosen_terms(terms, to_device(choices.terms, hidden.device))
+        return choice_log_probs(logits, in_order)
 
 
 def choice_log_probs(logits: Tensor, in_order: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from inerd_train.runtime.files import write_text
 from inerd_train.sequences.format import Format
 
 RECORD_FILE = "inerd.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 lacks `skips` and `nested`, whose defaults are right for it.
 CARD_FILE = "README.md"
 SCORES_HEADING = "\n## Scores\n\n"
 
@@ -59,7 +59,7 @@ class ModelRecord:
         path = folder / RECORD_FILE
         try:
             content = json.loads(path.read_text())
-            if (version := content.pop("format_version")) != FORMAT_VERSION:
+            if (version := content.pop("format_version")) not in range(1, FORMAT_VERSION + 1):
                 raise InerdError(f"{path} has format version {version}. Upgrade inerd-train to open it.")
             content["format"] = Format(**content["format"])
             content["corpora"] = [TrainingCorpus(**corpus) for corpus in content["corpora"]]
@@ -115,6 +115,7 @@ Tagger.from_pretrained("path/or/id").tag(["Ada moved to Paris."])
 ```
 
 Format: {format.order}, {"with" if format.type_list else "without"} a type list.
+Entities {"may" if format.nested else "do not"} nest.
 
 Types: {types}.
 

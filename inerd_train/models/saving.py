@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 from safetensors import SafetensorError
+from safetensors.torch import save_file
 from torch import Tensor
 
 from inerd_train.models.loading import load_config, load_merged
@@ -14,6 +15,7 @@ from inerd_train.models.network import Network
 from inerd_train.models.record import ModelRecord, read_scores, write_card
 from inerd_train.models.sharding import gathered
 from inerd_train.models.source import ModelSource
+from inerd_train.models.word_terms import WORD_TERMS_FILE
 from inerd_train.runtime import ranks
 from inerd_train.runtime.files import atomic
 from inerd_train.runtime.settings import Precision
@@ -40,6 +42,9 @@ def save_model(
             save_adapter(network, weights, record.base, folder)
         else:
             _save_whole(network, weights, vocabulary, folder)
+        if network.word_terms:
+            terms = {name: weights[f"word_terms.{name}"] for name, _ in network.word_terms.named_parameters()}
+            save_file(terms, folder / WORD_TERMS_FILE)
         vocabulary.tokenizer.save_pretrained(folder)
     except Exception as error:
         # Both Rust libraries report a full disk with errors of their own.

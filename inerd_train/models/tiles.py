@@ -19,7 +19,7 @@ from inerd_train.sequences.packing import Indices, Piece, flat, lengths, ranges
 MIN_TILE_KEYS = 64
 KEY_ALIGNMENT = 16  # What a GPU's attention kernels want of a mask's rows.
 # In pairs of a query and a key: the cost of one more band, and of gathering a key.
-BAND_COST, KEY_COST = 16_000, 8
+CPU_BAND_COST, GPU_BAND_COST, KEY_COST = 2_500, 32_000, 8
 CPU_KEY_ELEMENTS = 2**20  # Gathered at a time, so that they are still in the cache when they are used.
 
 
@@ -36,11 +36,11 @@ class _Stack:
     width: int
 
     def cost(self) -> int:
-        return BAND_COST + len(self.tiles) * (self.height + KEY_COST) * self.width
+        return len(self.tiles) * (self.height + KEY_COST) * self.width
 
     def merged_cost(self, other: "_Stack") -> int:
         area = (max(self.height, other.height) + KEY_COST) * max(self.width, other.width)
-        return BAND_COST + (len(self.tiles) + len(other.tiles)) * area
+        return (len(self.tiles) + len(other.tiles)) * area
 
 
 class Band(NamedTuple):
@@ -75,12 +75,12 @@ def _deal(members: list[int], fed: list[int], seen: list[int], shared: int) -> _
     return stack
 
 
-def _merged(stacks: list[_Stack]) -> list[_Stack]:
+def _merged(stacks: list[_Stack], band_cost: int) -> list[_Stack]:
     """Join stacks where their padding costs less than another band."""
     kept: list[_Stack] = []
     for stack in sorted(stacks, key=lambda stack: -stack.height * stack.width):
         host = min(kept, key=lambda other: other.merged_cost(stack) - other.cost(), default=None)
-        if host and host.merged_cost(stack) <= host.cost() + stack.cost():
+        if host and host.merged_cost(stack) <= host.cost() + stack.cost() + band_cost:
             host.tiles += stack.tiles
             host.height, host.width = max(host.height, stack.height), max(host.width, stack.width)
         else:
@@ -110,13 +110,15 @@ def _band(stack: _Stack, pieces: Sequence[Piece], all_fed: Indices) -> Band:
     return Band(queries, keys, shared, first, last)
 
 
-def bands(pieces: Sequence[Piece]) -> list[Band]:
+def bands(pieces: Sequence[Piece], on_cpu: bool) -> list[Band]:
     fed, seen = [len(piece.ids) for piece in pieces], [len(piece.slots) for piece in pieces]
     members: dict[tuple[int, int, bool], list[int]] = defaultdict(list)
-    for number, (_, _, shared) in enumerate(pieces):
+    for number, (_, _, shared, _) in enumerate(pieces):
         members[len(shared), shared[0] if shared else 0, fed[number] == seen[number]].append(number)
     stacks = [_deal(numbers, fed, seen, shared) for (shared, _, _), numbers in members.items()]
-    return [_band(stack, pieces, np.array(fed)) for stack in _merged(stacks)]
+    return [
+        _band(stack, pieces, np.array(fed)) for stack in _merged(stacks, CPU_BAND_COST if on_cpu else GPU_BAND_COST)
+    ]
 
 
 class Tiling:

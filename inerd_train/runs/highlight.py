@@ -1,6 +1,7 @@
 """Text with its entities highlighted, as HTML that needs no script and no network."""
 
 import zlib
+from bisect import insort
 from collections.abc import Iterable
 from html import escape
 from typing import NamedTuple
@@ -46,19 +47,28 @@ def page_start(title: str, style: str = "") -> str:
 
 
 def highlight(text: str, marks: Iterable[Highlight]) -> str:
-    """One paragraph. The marks must not overlap. A label has the same colour on every page."""
-    parts = []
-    position = 0
-    for start, end, label, note in sorted(marks):
-        if not position <= start <= end <= len(text):
-            raise ValueError(f"the mark at {start}:{end} overlaps another or lies outside the text")
+    """One paragraph. Marks nest, and one that crosses another's end is drawn in two parts. A label keeps its colour."""
+    parts: list[str] = []
+    waiting, opened, position = sorted(marks, key=lambda mark: (-mark.start, mark.end)), [len(text)], 0
+    while waiting or len(opened) > 1:
+        if waiting and not 0 <= waiting[-1].start <= waiting[-1].end <= len(text):
+            raise ValueError(f"the mark at {waiting[-1].start}:{waiting[-1].end} lies outside the text")
+        if len(opened) > 1 and (not waiting or waiting[-1].start >= opened[-1]):
+            parts += [_as_text(text[position : opened[-1]]), "</mark>"]
+            position = opened.pop()
+            continue
+        start, end, label, note = mark = waiting.pop()
+        if end > opened[-1]:
+            insort(waiting, mark._replace(start=opened[-1]), key=lambda mark: (-mark.start, mark.end))
         hue = zlib.crc32(label.encode(errors="replace")) % 360
         hover = f' title="{escape(note)}"' if note else ""
+        inner = ";padding-block:0;outline:1px solid var(--paper)" * (len(opened) > 1)
         parts += [
             _as_text(text[position:start]),
-            f'<mark style="--hue:{hue}" data-label="{escape(label)}"{hover}>{_as_text(text[start:end])}</mark>',
+            f'<mark style="--hue:{hue}{inner}" data-label="{escape(label)}"{hover}>',
         ]
-        position = end
+        position = start
+        opened.append(min(end, opened[-1]))
     return f'<p class="text" dir="auto">{"".join(parts)}{_as_text(text[position:])}</p>\n'
 
 

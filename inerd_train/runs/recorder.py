@@ -33,7 +33,7 @@ class Recorder:
     def __init__(
         self, command: str, settings: RunSettings, format: Format, source: ModelSource, corpora: Sequence[Corpus]
     ) -> None:
-        self._command, self._settings, self._format, self._source = command, settings, format, source
+        self._command, self._settings, self._source = command, settings, source
         self._data = {corpus.name: split_fingerprints(corpus) for corpus in corpora}
         self._identity = run_identity(command, settings, format, source, corpora)
         self.folder = RunFolder(settings.output_dir or default_folder(self._identity, source, corpora))
@@ -77,14 +77,14 @@ class Recorder:
             raise InerdError(f"{self.folder.path} holds another run: {'; '.join(changes)}. Use another --output-dir.")
         return config
 
-    def start(self, chosen: dict[str, Any], parameters: int) -> None:
+    def start(self, chosen: dict[str, Any], format: Format, parameters: int) -> None:
         """Write config.yaml and open W&B. `chosen` has the values of the settings that were left to the command."""
-        ranks.on_main(lambda: self._start(chosen, parameters))
+        ranks.on_main(lambda: self._start(chosen, format, parameters))
 
-    def _start(self, chosen: dict[str, Any], parameters: int) -> None:
+    def _start(self, chosen: dict[str, Any], format: Format, parameters: int) -> None:
         source, given = self._source, self._settings
         places = {"dataset": given.dataset or list(self._data), "model": source.name, "output_dir": self.folder.path}
-        known = asdict(self._format) | chosen | places
+        known = asdict(format) | chosen | places
         config: dict[str, Any] = {
             "command": self._command,
             "settings": {name: known.get(name, value) for name, value in asdict(given).items() if name != "local_rank"},
@@ -96,6 +96,7 @@ class Recorder:
                 "stages": source.record.stages,
                 "coarse_datasets": [corpus.name for corpus in source.record.corpora if corpus.stage == "coarse-tune"],
             },
+            "format": asdict(format),
             "data": self._data,
             "ranks": ranks.world_size(),
             "device": device.describe(),

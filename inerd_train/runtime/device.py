@@ -131,7 +131,7 @@ def set_up_for_training() -> None:
     import torch
 
     if not is_gpu():
-        return host.keep_freed_memory()
+        return
     # cuBLAS may split a long sum, such as an adapter's gradient over a row, and add the parts in bf16.
     torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
     gpus = ranks.gather(str(_gpus().get_device_properties(current()).uuid))
@@ -203,3 +203,5 @@ def release_memory() -> None:
     gc.collect()
     if is_gpu():
         _gpus().empty_cache()
+    else:
+        host.keep_freed_memory(False)

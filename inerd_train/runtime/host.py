@@ -40,9 +40,13 @@ def bound_kernel_caches() -> None:
         os.environ.setdefault(cache, "64")
 
 
-def keep_freed_memory() -> None:
-    """glibc hands a training step's activations back to the system, and the next step pays to fault them in."""
+def keep_freed_memory(keep: bool) -> None:
+    """glibc hands a training step's activations back to the system, and the next step pays to fault them in.
+
+    Keeping them must end with training: loading a model would leave holes in the heap as large as the model.
+    """
     if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_TRIM_THRESHOLD, -1)
-        mallopt(_MMAP_THRESHOLD, 2**28)
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_TRIM_THRESHOLD, -1 if keep else 2**27)
+        libc.mallopt(_MMAP_THRESHOLD, 2**28 if keep else 2**24)
+        libc.malloc_trim(0)

@@ -50,8 +50,8 @@ class DataSettings:
     """Folder of corpora on disk. What is missing there is downloaded."""
     type_names: Path | None = None
     """YAML file that maps your labels to readable type names."""
-    overlaps: Literal["error", "longest"] = "error"
-    """What to do about overlapping spans in your data."""
+    overlaps: Literal["keep", "longest", "error"] = "keep"
+    """What to do about nested and overlapping spans in your data."""
     model: str | None = None
     """A Hub id, a model folder or a run folder. Default: SmolLM2-135M on a CPU, Qwen2.5-7B on a large GPU;
     for evaluate, the newest run under runs/."""
@@ -124,6 +124,8 @@ class TrainSettings(RunSettings):
     """Default: 32, or that of the adapter given as the model."""
     lora_dropout: Share = 0.0
     """Dropout on the adapter's input."""
+    recase: Annotated[float | None, Parameter(validator=Number(gte=0, lte=1))] = None
+    """Share of the training sentences to put in lower case or capitals. Default: 0.1, or 0 in another format."""
     max_train_sentences: Count = None
     """Train on a seeded sample of each corpus."""
     validation_decoding: Decoding = "informed"

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import islice, pairwise
 from operator import ne
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from datasets import Dataset
 
 # Part of the key: raise it when the columns or the way words become ids change.
-CACHE_FORMAT = 2
+CACHE_FORMAT = 3
 BATCH_SENTENCES = 4096
 _HYPHEN = re.compile(r"-(?:(?<=[^\W\d]-)|(?<=[^\W\d] -)( ))[^\W\d]")
 
@@ -41,7 +41,9 @@ class PreparedSplit:
     entities: int
     tokens: int
     misplaced: int
-    """Gold entities that the grammar would put on an earlier occurrence of the same words."""
+    """Gold entities that the default format would read back at another place."""
+    overlapping: int
+    """Entities that start inside the one before."""
     hyphen_balance: int
     """How many more words are written as "London - based" than as "London-based"."""
 
@@ -107,7 +109,7 @@ def _write(path: Path, corpus: Corpus, split: str, vocabulary: Vocabulary) -> di
             "entities": pa.int32(),
         }
     )
-    counts = dict.fromkeys(("sentences", "entities", "tokens", "misplaced", "hyphen_balance"), 0)
+    counts = dict.fromkeys(("sentences", "entities", "tokens", "misplaced", "overlapping", "hyphen_balance"), 0)
     rows = _rows(corpus.splits[split].read(), list(corpus.types), vocabulary, counts)
     with pa.ipc.new_stream(str(path), schema) as writer:
         while batch := list(islice(rows, BATCH_SENTENCES)):
@@ -119,12 +121,15 @@ def _rows(
     sentences: Iterator[Sentence], labels: list[str], vocabulary: Vocabulary, counts: dict[str, int]
 ) -> Iterator[tuple[Any, ...]]:
     index_of = {label: index for index, label in enumerate(labels)}
-    grammar = Grammar(vocabulary, Format(), ["entity"])  # Types play no part in where a mention lands.
+    grammar = Grammar(
+        vocabulary, Format().for_training(nested=True), ["entity"]
+    )  # Types play no part in where a mention lands.
     for words, spans in sentences:
         tokens = vocabulary.sentence(words)
         counts["sentences"] += 1
         counts["entities"] += len(spans)
         counts["tokens"] += len(tokens.ids)
+        counts["overlapping"] += sum(second.start < first.end for first, second in pairwise(spans))
         counts["hyphen_balance"] += sum(1 if spaced else -1 for spaced in _HYPHEN.findall(" ".join(words)))
         if any(words.index(words[span.start]) < span.start for span in spans):
             gold = [Mention(span.start, span.end, 0) for span in spans]

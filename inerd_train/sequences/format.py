@@ -1,6 +1,7 @@
 """The sequence format: `<start> [type list] sentence <CT> mention <TCS> type <ES> ... <end>`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import IntEnum
 from itertools import accumulate, chain
 from typing import NamedTuple
 
@@ -12,14 +13,28 @@ MARKERS = ("<CT>", "<TCS>", "<ES>")
 
 @dataclass(frozen=True)
 class Format:
-    """The three switches. A saved model records them."""
+    """The three switches, and what training adds to them. A saved model records all."""
 
     order: Order = "mention-first"
     type_list: bool = True
     loss: Loss = "restricted"
+    skips: bool = False
+    """The model has word terms, and has learnt to answer a wrong first word with `<ES>`."""
+    nested: bool = False
+    """Entities may lie inside each other, or cross."""
 
     def switched(self, order: Order | None, type_list: bool | None, loss: Loss | None = None) -> "Format":
-        return Format(order or self.order, self.type_list if type_list is None else type_list, loss or self.loss)
+        listed = self.type_list if type_list is None else type_list
+        return replace(self, order=order or self.order, type_list=listed, loss=loss or self.loss)
+
+    def for_training(self, nested: bool = False) -> "Format":
+        """What a new run teaches under these switches, on data that is flat or nested."""
+        if nested and not self.scans_for_mentions:
+            raise InerdError(
+                "The training data has nested or overlapping entities, which need --order mention-first and "
+                "--loss restricted. To keep this format and only the longest entities, pass --overlaps longest."
+            )
+        return replace(self, skips=self.scans_for_mentions, nested=nested)
 
     @property
     def scans_for_mentions(self) -> bool:
@@ -36,6 +51,15 @@ class Format:
 
 class InOrder(list[int]):
     """Allowed tokens that are weighed one after the other, each against the last."""
+
+
+class Term(IntEnum):
+    """What the word terms say of a word."""
+
+    STARTS = 0
+    GOES_ON = 1
+    STARTS_TWICE = 2
+    GOES_ON_TWICE = 3
 
 
 class Markers(NamedTuple):
@@ -75,3 +99,7 @@ class Mention(NamedTuple):
     end: int
     type: int
     score: float = 1.0
+
+    def order(self) -> tuple[int, int]:
+        """A sort key: by start, and outer before inner."""
+        return self.start, -self.end

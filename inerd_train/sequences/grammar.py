@@ -1,15 +1,18 @@
 """The grammar of answers: a state machine over token ids, shared by the decoder, the loss and `generate`."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from copy import copy
+from itertools import chain, pairwise
 from typing import Any
 
 from inerd_train.runtime.errors import InerdError
-from inerd_train.sequences.format import Format, InOrder, Mention, Tokens
+from inerd_train.sequences.format import Format, InOrder, Mention, Term, Tokens
 from inerd_train.sequences.vocabulary import Vocabulary
 
 MAX_TYPES = 1000
+NO_TERM = -1
+TERMS_PER_WORD = 2 * len(Term)  # With their negatives.
 
 # A token leads to the next level, or, if it closes a name, to that type's index.
 Trie = dict[int, Any]
@@ -25,6 +28,7 @@ class Grammar:
         self.markers = markers = vocabulary.markers
         self.type_first = format.order == "type-first"
         self.scans_for_mentions = format.scans_for_mentions
+        self.skips, self.nested = format.skips, format.nested
         self.type_names = list(type_names)
         self.type_ids = [vocabulary.sentence(name.split()).ids for name in type_names]
         self.after_type, self.after_mention = markers.entity, markers.type_content
@@ -53,20 +57,41 @@ class Grammar:
         """What follows the prefix and comes before the answer."""
         return [*sentence.ids, self.markers.combine]
 
-    def answer(self, sentence: Tokens, mentions: Iterable[Mention]) -> list[int]:
-        ids: list[int] = []
-        for mention in mentions:
-            words = [*sentence.ids_of(mention.start, mention.end), self.after_mention]
-            name = [*self.type_ids[mention.type], self.after_type]
-            ids += name + words if self.type_first else words + name
-        return [*ids, self.vocabulary.end]
+    def openings(self, sentence: Tokens) -> list[int]:
+        """For each word, where a mention that starts with it begins in `ids`. A bare space would say nothing."""
+        ids, bounds, space = sentence.ids, sentence.bounds, self.vocabulary.bare_space
+        if not self.skips or space not in ids:
+            return bounds[:-1]
+        return [first + (ids[first] == space and end - first > 1) for first, end in pairwise(bounds)]
+
+    def answer(self, sentence: Tokens, mentions: Iterable[Mention], decoys: Container[int] = ()) -> list[int]:
+        """With skips, a word that looks like the next mention's first is written and skipped. So are the `decoys`."""
+        ids, bounds, openings = sentence.ids, sentence.bounds, self.openings(sentence)
+        firsts, answer, cursor = [ids[opening] for opening in openings], [], 0
+        for mention in [*mentions, None]:
+            wanted = firsts[mention.start] if mention else None
+            for word in range(cursor, mention.start if mention else sentence.words) if self.skips else ():
+                if firsts[word] == wanted or (word in decoys and firsts[word] not in firsts[cursor:word]):
+                    answer += [*ids[openings[word] : bounds[word + 1]], self.markers.entity]
+                    cursor = word + 1
+            if mention:
+                words = [*ids[openings[mention.start] : bounds[mention.end]], self.after_mention]
+                name = [*self.type_ids[mention.type], self.after_type]
+                answer += name + words if self.type_first else words + name
+                cursor = self.cursor_after(mention.start, mention.end)
+        return [*answer, self.vocabulary.end]
+
+    def cursor_after(self, start: int, end: int) -> int:
+        """Where the next mention may start. With nesting that is this one's own start, if a shorter one fits there."""
+        return start if self.nested and end - start > 1 else end
 
     def longest_answer(self, sentence: Tokens) -> int:
-        """In tokens: every word is an entity of the longest type."""
-        return len(sentence.ids) + sentence.words * self.entity_overhead + 1
+        """In tokens: every word, or with nesting every run of words, is an entity of the longest type."""
+        flat = len(sentence.ids) + sentence.words * self.entity_overhead
+        return flat * (sentence.words**2 if self.nested else 1) + 1
 
     def read(self, sentence: Tokens, answer: Iterable[int]) -> list[Mention]:
-        """The mentions in an answer that follows the grammar."""
+        """The mentions in an answer that follows the grammar, as it has them."""
         walk = Walk(self, sentence)
         for token in answer:
             walk.advance(token)
@@ -74,22 +99,35 @@ class Grammar:
 
 
 class Walk:
-    """One answer in the making. `allowed` holds the tokens that may come next, and is empty only after the end."""
+    """One answer in the making. `allowed` holds the tokens that may come next, and is empty only after the end.
+
+    The tokens alone say where a mention is, and no choice closes a word that the model has not declined:
+
+    - A scan declines each word that it passes, and a mention's first word binds it to the earliest such word left.
+    - A softmax declines nothing. Every place that matches stays open, and so do the words before the one taken.
+    """
 
     __slots__ = (
-        "_cursor", "_first_tokens", "_grammar", "_ids", "_log_prob", "_node", "_places", "_sentence", "_span",
-        "_type", "_word_at", "allowed", "mentions",
+        "_binds", "_covered", "_firsts", "_grammar", "_ids", "_log_prob", "_node", "_offered", "_openings", "_places",
+        "_sentence", "_span", "_taken", "_type", "_word_at", "allowed", "cursor", "mentions",
     )  # fmt: skip
 
-    def __init__(self, grammar: Grammar, sentence: Tokens) -> None:
+    def __init__(self, grammar: Grammar, sentence: Tokens, teaching: bool = False) -> None:
+        """`teaching` is for a gold answer, which without skips reaches a word's later place only if that stays open."""
         self._grammar = grammar
         self._sentence = sentence
+        self._binds = grammar.scans_for_mentions and not teaching
         self._ids = ids = sentence.ids
-        self._first_tokens = [ids[bound] for bound in sentence.bounds[:-1]]
+        self._openings = grammar.openings(sentence)
+        self._firsts = [ids[opening] for opening in self._openings]
         self._word_at = {bound: word for word, bound in enumerate(sentence.bounds)}
-        self._cursor = 0  # The first word that a mention may still start at.
+        self.cursor = 0
+        """The word at which the search for the next mention begins."""
+        self._taken = 0  # A bit for each word that a flat mention holds.
+        self._covered = 0  # The furthest end of any mention.
         self._node: Trie | None = None  # Set while a type is being written.
         self._places: list[tuple[int, int]] = []  # Each match of the open mention: first word, next token.
+        self._offered = 0  # The earliest word with the open mention's first token.
         self._span = (0, 0)
         self._type = 0
         self._log_prob = 0.0
@@ -113,17 +151,67 @@ class Walk:
         elif token == grammar.after_mention:
             self._span = next((word, self._word_at[at]) for word, at in self._places if at in self._word_at)
             self._close_entity() if grammar.type_first else self._enter_type(grammar.trie)
+        elif token == grammar.markers.entity:  # A skip.
+            self.cursor, self._log_prob = self._offered + 1, 0.0
+            self._open_entity()
         else:
             self._extend_mention(token)
+
+    def terms(self, slots: Sequence[int]) -> list[int]:
+        """For each allowed token, the word term that adds to its logit. Word `i` has its terms at `slots[i]`."""
+        if not self._grammar.skips or self._node is not None or len(self.allowed) < 2:
+            return [NO_TERM] * len(self.allowed)
+        if not self._places:
+            starts = [TERMS_PER_WORD * slot for slot in slots[self.cursor : len(self._firsts)]]
+            starts[0] += self._start_term(self.cursor)
+            return [*starts, NO_TERM]
+        ((word, at),), markers = self._places, self._grammar.markers
+        following = self._word_at[at]
+        goes_on = Term.GOES_ON_TWICE if following < self._covered else Term.GOES_ON
+        skip = TERMS_PER_WORD * slots[word] + len(Term) + self._start_term(word)
+        known = {markers.type_content: NO_TERM, markers.entity: skip}
+        return [known.get(token, TERMS_PER_WORD * slots[following] + goes_on) for token in self.allowed]
+
+    def target(self, token: int, gold: Sequence[Mention]) -> int:
+        """The right one among the allowed, where the answer has `token`. A scan aims past any word that is skipped."""
+        if not (self._grammar.skips and isinstance(self.allowed, InOrder)):
+            return self.allowed.index(token)
+        done = len(self.mentions)
+        return (gold[done].start if done < len(gold) else len(self._firsts)) - self.cursor
+
+    def unread(self) -> int:
+        """The word from which another walk would go on, if this one is cut short. It is always past the first."""
+        if self._grammar.nested:
+            return max(self.cursor + self._starts_again(self.cursor), 1)
+        return max(self.cursor, self._covered, 1)
+
+    def fork_tokens(self) -> list[int]:
+        """The allowed tokens that are worth guessing at: all but a skip, which is rare."""
+        may_skip = self._grammar.skips and self._node is None and self.allowed[-1] == self._grammar.markers.entity
+        return self.allowed[:-1] if may_skip else self.allowed
 
     def fork(self) -> "Walk":
         twin = copy(self)
         twin.mentions = list(self.mentions)  # The only part that changes in place.
         return twin
 
+    def _starts_again(self, word: int) -> bool:
+        return bool(self.mentions) and self.mentions[-1].start == word
+
+    def _start_term(self, word: int) -> Term:
+        return Term.STARTS_TWICE if self._starts_again(word) else Term.STARTS
+
+    def _open_words(self) -> Sequence[int]:
+        """Those that may start a mention, the first choice among equal ones first."""
+        ahead = range(self.cursor, len(self._firsts))
+        if self._grammar.skips:
+            return ahead
+        behind = () if self._grammar.scans_for_mentions else range(self.cursor)
+        return [word for word in chain(ahead, behind) if not self._taken >> word & 1]
+
     def _open_entity(self) -> None:
         end = self._grammar.vocabulary.end
-        if self._cursor == len(self._first_tokens):
+        if not self._open_words():
             self.allowed = [end]
             return
         self._enter_type(self._grammar.trie) if self._grammar.type_first else self._open_mention()
@@ -136,25 +224,50 @@ class Walk:
     def _open_mention(self) -> None:
         self._node = None
         self._places = []
-        starts = dict.fromkeys(self._first_tokens[self._cursor :])
+        if self._grammar.skips:  # Word terms tell a token's places apart, so each is weighed.
+            self.allowed = InOrder(self._firsts[self.cursor :])
+            return
+        starts = dict.fromkeys(self._firsts[word] for word in self._open_words())
         self.allowed = InOrder(starts) if self._grammar.scans_for_mentions else list(starts)
 
-    def _extend_mention(self, token: int) -> None:
-        ids, length = self._ids, len(self._ids)
-        if self._places:
-            places = [(word, at + 1) for word, at in self._places if at < length and ids[at] == token]
+    def _first_places(self, token: int) -> list[tuple[int, int]]:
+        if self._grammar.skips:
+            words = [self._firsts.index(token, self.cursor)]
         else:
-            bounds, firsts = self._sentence.bounds, self._first_tokens
-            places = [(word, bounds[word] + 1) for word in range(self._cursor, len(firsts)) if firsts[word] == token]
-        self._places = places
-        self.allowed = list(dict.fromkeys([ids[at] for _, at in places if at < length]))
+            words = [word for word in self._open_words() if self._firsts[word] == token]
+        if self._binds and len(words) > 1:  # It cannot skip, so it may still say which of several words it means.
+            spelling = {word: self._sentence.ids_of(word, word + 1) for word in words}
+            words = [word for word in words if word == next(w for w in words if spelling[w] == spelling[word])]
+        self._offered = words[0]
+        return [(word, self._openings[word] + 1) for word in words]
+
+    def _goes_on(self, start: int, at: int) -> bool:
+        """Whether the mention that starts at that word may take the token `at`."""
+        if (word := self._word_at.get(at)) is None:
+            return True
+        if self._starts_again(start):
+            return word + 1 < self.mentions[-1].end
+        return word < len(self._firsts) and not self._taken >> word & 1
+
+    def _extend_mention(self, token: int) -> None:
+        ids, grammar = self._ids, self._grammar
+        places = [(word, at + 1) for word, at in self._places if self._goes_on(word, at) and ids[at] == token]
+        self._places = places = places or self._first_places(token)
+        self.allowed = list(dict.fromkeys([ids[at] for word, at in places if self._goes_on(word, at)]))
         if any(at in self._word_at for _, at in places):
-            self.allowed.append(self._grammar.after_mention)
+            self.allowed.append(grammar.after_mention)
+            if grammar.skips and self._word_at[places[0][1]] == self._offered + 1:
+                self.allowed.append(grammar.markers.entity)
 
     def _close_entity(self) -> None:
-        start, self._cursor = self._span
-        self.mentions.append(Mention(start, self._cursor, self._type, math.exp(self._log_prob)))
-        self._log_prob = 0.0
+        (start, end), grammar = self._span, self._grammar
+        self.mentions.append(Mention(start, end, self._type, math.exp(self._log_prob)))
+        self._log_prob, self._covered = 0.0, max(self._covered, end)
+        if not grammar.nested:
+            self._taken |= (1 << end) - (1 << start)
+        # A scan has declined only the words before the one that it offered.
+        has_passed = grammar.scans_for_mentions and start > self._offered
+        self.cursor = self._offered + 1 if has_passed else grammar.cursor_after(start, end)
         self._open_entity()
 
 

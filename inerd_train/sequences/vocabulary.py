@@ -36,6 +36,9 @@ class Vocabulary:
         self.newline = self._encode("a\n")[-1]
         self.marker_origins = [self.newline, self._encode("a:")[-1], self._encode("a;")[-1]]
         self.word = lru_cache(REMEMBERED_WORDS)(self._word)
+        self.is_capitalised = lru_cache(REMEMBERED_WORDS)(lambda token: self.text([token])[:1].isupper())
+        self.bare_space = self._encode("a ")[-1]
+        """The token of a space alone, with which many tokenizers begin every number."""
 
     def sentence(self, words: Iterable[str]) -> Tokens:
         return Tokens.of_words(list(map(self.word, words)))

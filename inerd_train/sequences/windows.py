@@ -61,18 +61,30 @@ def training_windows(
     """Runs of words, cut between entities, that fit the context with their answers: start, end and most tokens."""
     limit = window_tokens(grammar, context)
     room = context - len(grammar.prefix) - 2
-    end_of = {mention.start: mention.end for mention in mentions}
+    blocks = _blocks(sentence, mentions, grammar.entity_overhead, limit)
     start = word = read = used = 0
     while word < sentence.words:
-        end = end_of.get(word, word + 1)
+        end, answer = blocks.get(word, (word + 1, 0))
         length = sentence.bounds[end] - sentence.bounds[word]
         length = min(length, limit) if end == word + 1 else length
-        if word > start and (read + length >= limit or used + 2 * length + grammar.entity_overhead > room):
+        if word > start and (read + length >= limit or used + length + answer > room):
             yield start, word, used + 1
             start, read, used = word, 0, 0
-        if end > word + 1 and 2 * length + grammar.entity_overhead > room:
+        if end > word + 1 and length + answer > room:
             raise InerdError(f"an entity of {end - word} words is too long for the model's {context} tokens")
-        read += length
-        used += 2 * length + grammar.entity_overhead if word in end_of else length
-        word = end
+        read, used, word = read + length, used + length + answer, end
     yield start, word, used + 1
+
+
+def _blocks(sentence: Tokens, mentions: Sequence[Mention], overhead: int, limit: int) -> dict[int, tuple[int, int]]:
+    """The runs of words that entities hold together, by their first word: their end, and their answers' tokens."""
+    blocks: dict[int, tuple[int, int]] = {}
+    start = end = answer = 0
+    for mention in mentions:
+        if mention.start >= end:
+            start, answer = mention.start, 0
+        length = sentence.bounds[mention.end] - sentence.bounds[mention.start]
+        answer += (min(length, limit) if mention.end == mention.start + 1 else length) + overhead
+        end = max(end, mention.end)
+        blocks[start] = end, answer
+    return blocks

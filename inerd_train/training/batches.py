@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from itertools import groupby
@@ -14,7 +14,7 @@ import numpy as np
 from inerd_train.corpora.corpus import Corpus
 from inerd_train.runtime.errors import InerdError
 from inerd_train.sequences.cache import PreparedSplit
-from inerd_train.sequences.format import Format, Mention
+from inerd_train.sequences.format import Format, Mention, Tokens
 from inerd_train.sequences.grammar import Grammar
 from inerd_train.sequences.packing import Example, Indices, TrainingRow, training_row
 from inerd_train.sequences.vocabulary import Vocabulary
@@ -26,6 +26,8 @@ DROP_CHANCE = 0.1
 ADD_CHANCE = 0.3
 MAX_ADDED = 3
 WHOLE = -1
+DECOY_CHANCE = {True: 0.5, False: 0.005}  # By whether the word is capitalised.
+CASES: dict[Callable[[str], str], float] = {str.lower: 0.75, str.upper: 0.25}
 
 
 class TrainingSet:
@@ -53,28 +55,43 @@ class TrainingSet:
         items = np.concatenate([whole, np.array(windows, np.int64).reshape(-1, 4)])
         self._places = items[:, :3]
         self.lengths = items[:, 3]
-        """For each example, no fewer than the tokens that it puts in a row."""
+        """For each example, the most tokens that it puts in a row, but for skips and a change of case."""
 
     def __len__(self) -> int:
         return len(self._places)
 
-    def examples(self, indices: Sequence[int], listed: Sequence[str]) -> list[Example]:
-        """Answers hold only the entities whose type is listed."""
-        place_in_list = {name: place for place, name in enumerate(listed)}
+    def examples(self, items: Sequence["Item"], grammar: Grammar, recase: float) -> list[Example]:
+        """Answers hold only the entities whose type is listed. A share of the sentences change their case."""
+        place_in_list = {name: place for place, name in enumerate(grammar.type_names)}
         places = [place_in_list.get(name) for name in self.split.corpus.types.values()]
-        windows = self._places[list(indices)]
-        examples = []
-        for (_, start, end), (sentence, gold) in zip(
-            windows.tolist(), self.split.tokenised(windows[:, 0].tolist()), strict=True
-        ):
+        windows = self._places[[item.index_in_set for item in items]]
+        tokenised, examples = self.split.tokenised(windows[:, 0].tolist()), []
+        for item, (row, start, end), (sentence, gold) in zip(items, windows.tolist(), tokenised, strict=True):
+            random = Random(item.seed)
+            if end == WHOLE and random.random() < recase:
+                words = map(random.choices(*zip(*CASES.items(), strict=True))[0], self.split.dataset[row]["words"])
+                recased = grammar.vocabulary.sentence(words)
+                sentence = recased if len(recased.ids) <= self._limit else sentence
             end = sentence.words if end == WHOLE else end
             mentions = [
                 Mention(mention.start - start, mention.end - start, place)
                 for mention in gold
                 if start <= mention.start < end and (place := places[mention.type]) is not None
             ]
-            examples.append(Example(shown(sentence, start, end, self._limit), mentions))
+            sentence = shown(sentence, start, end, self._limit)
+            examples.append(Example(sentence, mentions, _decoys(sentence, mentions, grammar, random)))
         return examples
+
+
+def _decoys(sentence: Tokens, mentions: Sequence[Mention], grammar: Grammar, random: Random) -> set[int]:
+    """Wrong first words to follow and skip, since real skips are too rare to learn from."""
+    inside = {word for mention in mentions for word in range(mention.start, mention.end)}
+    return {
+        word
+        for word, opening in enumerate(grammar.openings(sentence) if grammar.skips else ())
+        if word not in inside
+        and random.random() < DECOY_CHANCE[grammar.vocabulary.is_capitalised(sentence.ids[opening])]
+    }
 
 
 class Group(NamedTuple):
@@ -86,6 +103,8 @@ class Item(NamedTuple):
     group: Group
     index_in_set: int
     length: int
+    seed: int
+    """For its case and decoys, which so do not depend on the rank that builds it."""
 
 
 class Batches:
@@ -100,11 +119,14 @@ class Batches:
         seed: int,
         vary_lists: bool,
         max_sentences: int | None = None,
+        recase: float = 0.0,
     ) -> None:
         self._vocabulary = vocabulary
         self._format = format
         self.batch_size = batch_size
         self._seed = seed
+        self._context = context
+        self.recase = recase
         self._vary_lists = vary_lists
         self._grammars = [Grammar(vocabulary, format, longest_list(split.corpus, vary_lists)) for split in splits]
         self._sets = [
@@ -143,7 +165,8 @@ class Batches:
             if self._vary_lists:
                 grammar = Grammar(self._vocabulary, self._format, varied_list(examples.split.corpus, random))
             group = Group(examples, grammar)
-            items += [Item(group, index, int(examples.lengths[index])) for _, _, index in members]
+            for _, _, index in members:
+                items.append(Item(group, index, int(examples.lengths[index]), hash((self._seed, step, len(items)))))
         return items
 
     def rows(self, step: int, budget: int, rank: int, world_size: int) -> list[TrainingRow | None]:
@@ -161,10 +184,10 @@ class Batches:
 
     def _row(self, items: list[Item]) -> TrainingRow:
         groups = [
-            (grammar, examples.examples([item.index_in_set for item in members], grammar.type_names))
+            (grammar, examples.examples(list(members), grammar, self.recase))
             for (examples, grammar), members in groupby(items, key=lambda item: item.group)
         ]
-        return training_row(groups, self._format.loss)
+        return training_row(groups, self._format.loss, self._context)
 
 
 def _fill(items: Sequence[Item], capacity: int) -> list[list[Item]]:

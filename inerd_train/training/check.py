@@ -164,7 +164,7 @@ class _Check:
             plan = make_plan(self._command, settings, inputs, {})
             engine = start_engine(plan)
             with patch("sys.stderr", io.StringIO()):  # It would announce the scratch folder as a run.
-                recorder.start(plan.chosen_settings(), plan.work.parameters)
+                recorder.start(plan.chosen_settings(), plan.record.format, plan.work.parameters)
             checkpoints = Checkpoints(recorder.folder, settings.keep_checkpoints)
             trainer = Trainer(plan, engine, recorder, checkpoints, ranks.on_main(checkpoints.rewind))
         seconds, error = self._seconds["loading"], engine.packing_error

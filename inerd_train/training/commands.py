@@ -19,7 +19,7 @@ def prepare(settings: DataSettings) -> None:
             prepared = inputs.prepared(corpus, split)
             counts = "".join(f"{getattr(prepared, column):11,}" for column in columns)
             print(f"{corpus.name:{width}}  {split:10}{counts}{'  partial' * prepared.partial}", flush=True)
-    print("misplaced: entities that are read back at an earlier occurrence of the same words")
+    print("misplaced: entities that the default format would read back at another place")
 
 
 def train(command: str, settings: TrainSettings) -> None:
@@ -49,7 +49,7 @@ def evaluate(settings: EvaluateSettings) -> None:
             splits, inputs.source.vocabulary, inputs.format, settings.decoding, settings.max_eval_sentences
         )
         network = load_for_decoding(inputs.source, settings.precision, device.current())
-        recorder.start({"precision": network.precision}, load_skeleton(inputs.source).num_parameters())
+        recorder.start({"precision": network.precision}, inputs.format, load_skeleton(inputs.source).num_parameters())
         with stopping.deferring_interrupts():
             predictions = evaluation.predict(network)
         ranks.on_main(lambda: recorder.record_scores(evaluation.metrics(predictions), predictions))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import deepspeed
 import torch
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 from transformers.integrations.deepspeed import HfDeepSpeedConfig, unset_hf_deepspeed_config
 
 from inerd_train.models.layers import compile_layers
@@ -19,12 +19,15 @@ from inerd_train.models.network import Network
 from inerd_train.models.packing_check import check_packing
 from inerd_train.models.sharding import whole_shape
 from inerd_train.models.tiles import to_device
-from inerd_train.runtime import device, ranks
+from inerd_train.runtime import device, host, ranks
 from inerd_train.runtime.errors import InerdError
 from inerd_train.sequences.packing import TrainingRow, filler
 from inerd_train.training.deepspeed_config import completed, read_config, zero_stage
 from inerd_train.training.optimizer import BETAS, EPSILON, UnshardedAdamW
 from inerd_train.training.plan import OptimizerSettings, Plan
+
+WORD_TERMS_RATE, WORD_TERMS_MOST_FASTER = 1e-3, 100
+WORD_LOSS_WEIGHT = 0.5
 
 
 class StepResult(NamedTuple):
@@ -68,6 +71,10 @@ def start_engine(plan: Plan) -> "Engine":
             merge_adapter(network)
     elif lora.rank:
         add_adapter(network, *lora)
+    if not plan.record.format.skips:
+        network.word_terms = None
+    elif network.word_terms is None:
+        network.add_word_terms()
     if lora.rank and not lora.dropout:  # With dropout, each adapter has an input of its own.
         fuse_adapters(network)
     if plan.memory.checkpointing:
@@ -99,6 +106,11 @@ def remove_dropout(lm: Any) -> None:
             module.attention_dropout = 0.0
 
 
+def _word_loss(terms: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    """Teaches the word terms by themselves what each word does."""
+    return binary_cross_entropy_with_logits(terms, targets.nan_to_num(), (~targets.isnan()).float(), reduction="sum")
+
+
 class Engine:
     """A network and its optimizer in DeepSpeed."""
 
@@ -112,11 +124,13 @@ class Engine:
         if self.zero_stage < 3:
             network.to(device.current())
         self.trainable = {name: each for name, each in network.named_parameters() if each.requires_grad}
-        decays: dict[float, list[torch.nn.Parameter]] = {}
-        for parameter in self.trainable.values():
-            is_matrix = len(whole_shape(parameter)) > 1
-            decays.setdefault(settings.weight_decay if is_matrix else 0.0, []).append(parameter)
-        groups = [{"params": parameters, "weight_decay": decay} for decay, parameters in decays.items()]
+        # Word terms start from nothing, so they learn faster than the pretrained weights.
+        faster = min(max(WORD_TERMS_RATE / settings.learning_rate, 1), WORD_TERMS_MOST_FASTER)
+        alike: dict[tuple[float, float], list[torch.nn.Parameter]] = {}
+        for name, parameter in self.trainable.items():
+            decay = settings.weight_decay if len(whole_shape(parameter)) > 1 else 0.0
+            alike.setdefault((decay, faster if name.startswith("word_terms.") else 1.0), []).append(parameter)
+        groups = [{"params": each, "weight_decay": decay, "pace": pace} for (decay, pace), each in alike.items()]
         self.optimizer = (
             torch.optim.AdamW(groups, betas=BETAS, eps=EPSILON, fused=True)
             if self.zero_stage
@@ -130,6 +144,8 @@ class Engine:
             self.deepspeed.enable_backward_allreduce = False
             if not device.is_gpu() and not whole_vocabulary:
                 network.use_sparse_gradients()
+        if not device.is_gpu():
+            host.keep_freed_memory(True)
 
     def step(self, rows: Sequence[TrainingRow | None], learning_rate: float) -> StepResult:
         """The loss is the mean over the whole step's targets, so ranks and packing do not change the gradient."""
@@ -142,15 +158,19 @@ class Engine:
         for number, row in enumerate(rows, 1):
             if self.zero_stage == 3:
                 self.deepspeed.set_gradient_accumulation_boundary(number == len(rows))
+            logits, terms = self.deepspeed(row.row if row else self._filler, with_terms=True)
             if row:
-                logits = self.deepspeed(row.row)
                 loss = cross_entropy(logits, to_device(row.targets, logits.device), reduction="sum") / targets
+                if terms is not None:
+                    loss = (
+                        loss + WORD_LOSS_WEIGHT * _word_loss(terms, to_device(row.word_targets, terms.device)) / targets
+                    )
             else:
-                loss = self.deepspeed(self._filler)[0, 0] * 0
+                loss = logits[0, 0] * 0
             self.deepspeed.backward(loss * ranks.world_size())  # DeepSpeed averages over the ranks.
             losses.append(loss.detach())
         for group in self.optimizer.param_groups:
-            group["lr"] = learning_rate
+            group["lr"] = learning_rate * group["pace"]
         had_moments = any(self.optimizer.state.values())
         self.deepspeed.step()
         if self.zero_stage in (1, 2) and not had_moments:

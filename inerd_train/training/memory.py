@@ -18,6 +18,7 @@ ZERO2_TRAINABLE = 3e9  # ZeRO-2 starts from one flat copy of all that trains, an
 MIN_TOKENS = 512
 MAX_TOKENS = 8192
 TOKEN_STEP = 256
+WORD_TERM_ROWS = 768
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Workload:
 
     @property
     def trainable(self) -> int:
-        return self.lora_rank * self.map_widths or self.parameters
+        return self.lora_rank * self.map_widths + WORD_TERM_ROWS * self.hidden if self.lora_rank else self.parameters
 
     def flops(self, tokens: float, targets: float) -> float:
         """Of a training pass: 6 for each weight and token, or 4 for a frozen weight. Recomputing does not count."""

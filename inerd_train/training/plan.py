@@ -16,6 +16,7 @@ from inerd_train.models.source import ModelSource, weight_files
 from inerd_train.runtime import device, ranks
 from inerd_train.runtime.errors import InerdError
 from inerd_train.runtime.settings import LORA_ALPHA, LORA_RANK, Precision, TrainSettings
+from inerd_train.sequences.format import Format
 from inerd_train.training.batches import Batches
 from inerd_train.training.evaluation import Evaluation
 from inerd_train.training.inputs import Inputs
@@ -23,6 +24,7 @@ from inerd_train.training.memory import Hardware, MemoryPlan, Workload, choose_m
 
 EPOCHS = {"finetune": 3.0, "coarse-tune": 1.0}
 BATCH_SIZE = 16
+RECASE = 0.1
 LORA_ABOVE_PARAMETERS = 3e9
 LORA_RATE = {False: 5e-4, True: 2e-4}  # By whether the model is above that size.
 # Adam moves a weight by about the learning rate, so the rate has to follow the size of the weights.
@@ -30,7 +32,7 @@ RATE_PER_WEIGHT_SIZE = 1.6e-3
 # Longer runs get a lower rate, down to half at twice these steps.
 SHORT_RUN_STEPS = 300
 # A resumed run keeps the values that it began with, though a later version may choose others.
-_KEPT_ON_RESUME = ("epochs", "batch_size", "learning_rate", "lora", "lora_rank", "lora_alpha")
+_KEPT_ON_RESUME = ("epochs", "batch_size", "learning_rate", "lora", "lora_rank", "lora_alpha", "recase")
 
 
 class Lora(NamedTuple):
@@ -90,6 +92,7 @@ class Plan:
             "epochs": self.schedule.epochs,
             "learning_rate": self.optimizer.learning_rate,
             "batch_size": self.batches.batch_size,
+            "recase": self.batches.recase,
             "lora": bool(self.lora.rank),
             "lora_rank": self.lora.rank or None,
             "lora_alpha": self.lora.alpha or None,
@@ -109,7 +112,7 @@ class Plan:
 
 def make_plan(command: str, flags: TrainSettings, inputs: Inputs, earlier: dict[str, Any]) -> Plan:
     """`earlier` is the config of the run to resume. A job that cannot fit in memory is refused before weights load."""
-    flags = replace(flags, **{name: earlier["settings"][name] for name in _KEPT_ON_RESUME if earlier})
+    flags = replace(flags, **{name: earlier["settings"].get(name) for name in _KEPT_ON_RESUME if earlier})
     source, skeleton = inputs.source, load_skeleton(inputs.source)
     precision = flags.precision or default_precision(device.current(), skeleton.config)
     lora = choose_lora(flags, skeleton.num_parameters(), source)
@@ -122,23 +125,25 @@ def make_plan(command: str, flags: TrainSettings, inputs: Inputs, earlier: dict[
 
     merged = without_repeats(inputs.corpora)
     training = [inputs.prepared(corpus, "train") for corpus in merged]
-    record = _record(command, inputs, lora, splits_hyphens=sum(split.hyphen_balance for split in training) >= 0)
+    format = inputs.format.for_training(nested=any(split.overlapping for split in training))
+    if earlier and not earlier.get("format", {}).get("skips"):
+        format = replace(format, skips=False)  # It began before models learnt to skip.
+    record = _record(command, inputs, format, lora, splits_hyphens=sum(split.hyphen_balance for split in training) >= 0)
     batches = Batches(
         training,
         source.vocabulary,
-        inputs.format,
+        format,
         context=context_length(skeleton.config),
         batch_size=flags.batch_size or BATCH_SIZE,
         seed=flags.seed,
         vary_lists=record.reads_type_list,
         max_sentences=flags.max_train_sentences,
+        recase=RECASE * format.skips if flags.recase is None else flags.recase,
     )
     schedule = make_schedule(command, flags, batches.steps_per_epoch)
     rate = flags.learning_rate or default_learning_rate(source, skeleton, lora, schedule.steps)
     splits = [inputs.prepared(corpus, "validation") for corpus in merged]
-    validation = Evaluation(
-        splits, source.vocabulary, inputs.format, flags.validation_decoding, flags.max_eval_sentences
-    )
+    validation = Evaluation(splits, source.vocabulary, format, flags.validation_decoding, flags.max_eval_sentences)
     splits = [inputs.prepared(c, flags.split if flags.split in c.splits else "validation") for c in inputs.corpora]
     final_scoring = replace(validation, splits=splits, decoding="informed")
     optimizer = OptimizerSettings(rate, flags.weight_decay, flags.max_grad_norm)
@@ -197,14 +202,14 @@ def _typical_weight(source: ModelSource, skeleton: Any) -> float:
     return statistics.median([float(rows.square().mean().sqrt()) for rows in sample] or [0.02])
 
 
-def _record(command: str, inputs: Inputs, lora: Lora, splits_hyphens: bool) -> ModelRecord:
+def _record(command: str, inputs: Inputs, format: Format, lora: Lora, splits_hyphens: bool) -> ModelRecord:
     source, corpora, base = inputs.source, inputs.corpora, inputs.source.whole
     merged_types = {name: name for corpus in corpora for name in corpus.types.values()}
     return replace(
         source.record,
-        format=inputs.format,
+        format=format,
         types=corpora[0].types if command == "finetune" and len(corpora) == 1 else merged_types,
-        reads_type_list=command == "coarse-tune" and inputs.format.type_list,
+        reads_type_list=command == "coarse-tune" and format.type_list,
         splits_hyphens=splits_hyphens,
         stages=[*source.record.stages, command],
         corpora=source.record.corpora

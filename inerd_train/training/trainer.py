@@ -36,7 +36,7 @@ def run_training(command: str, settings: TrainSettings, inputs: Inputs, recorder
     if not ranks.on_main(checkpoints.handed_over):
         plan = make_plan(command, settings, inputs, recorder.earlier)
         engine = start_engine(plan)
-        recorder.start(plan.chosen_settings(), plan.work.parameters)
+        recorder.start(plan.chosen_settings(), plan.record.format, plan.work.parameters)
         position = ranks.on_main(checkpoints.rewind)
         ranks.say(plan.describe() + f" Resuming after step {position.step}." * bool(position.step))
         trainer = Trainer(plan, engine, recorder, checkpoints, position)

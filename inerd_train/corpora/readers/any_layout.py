@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ class Rules(NamedTuple):
     """The tag of each integer, unless the file names them itself."""
     tag_field: str | None = None
     """The field to prefer where rows have several kinds of tags."""
-    overlaps: str = "error"
+    overlaps: str = "keep"
     split_hyphens: bool = False
 
 
@@ -44,7 +44,19 @@ def _records(path: Path, rules: Rules, notes: Counter[str]) -> Iterator[Record]:
         return _RowReader(path, rules, notes).read(*parquet_rows(path))
     if format_suffix(path) in (".json", ".jsonl", ".ndjson") or start.lstrip().startswith((b'{"', b'[{"')):
         return _RowReader(path, rules, notes).read({}, json_rows(path))
-    return read_token_lines(path, numbered_lines(path), TagReader(path, rules.tag_names))
+    records = read_token_lines(path, numbered_lines(path), TagReader(path, rules.tag_names))
+    return (_with_ordered_spans(path, record, rules, notes) for record in records)
+
+
+def _with_ordered_spans(path: Path, record: Record, rules: Rules, notes: Counter[str]) -> Record:
+    """Several columns of tags give spans that overlap."""
+    if all(first.end <= second.start for first, second in pairwise(record.spans)):
+        return record
+    try:
+        marks = marked_text.in_order((Mark(*span) for span in record.spans), rules.overlaps, notes)
+    except RowError as error:
+        raise fault(path, record.line, str(error)) from None
+    return record._replace(spans=[Span(*mark[:3]) for mark in marks])
 
 
 def _without_blank_words(path: Path, record: Record, notes: Counter[str]) -> Record:
@@ -105,7 +117,7 @@ class _RowReader:
             raise RowError("spans beside tokens could count words or characters. Give tags, or text without tokens.")
         marks = marked_text.parse_marks(items)
         marked_text.check_bounds(marks, len(words), "words")
-        return [Span(*mark[:3]) for mark in marked_text.without_overlaps(marks, self.rules.overlaps, self.notes)]
+        return [Span(*mark[:3]) for mark in marked_text.in_order(marks, self.rules.overlaps, self.notes)]
 
     def _text_sentences(self, row: dict[str, Any]) -> Iterator[Sentence]:
         text, marks = marked_text.label_studio_task(row) if isinstance(row.get("data"), dict) else _marked_text(row)

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import accumulate, pairwise
 from types import UnionType
 from typing import Any, NamedTuple
@@ -88,14 +88,19 @@ def check_bounds(marks: list[Mark], length: int, unit: str) -> None:
             raise RowError(f"the span {mark} lies outside the text, which has {length} {unit}.")
 
 
-def without_overlaps(marks: list[Mark], overlaps: str, notes: Counter[str]) -> list[Mark]:
-    """In order. The same span given twice is one span."""
-    marks = sorted({Mark(mark.start, mark.end, mark.label) for mark in marks})
-    clash = next(((one, other) for one, other in pairwise(marks) if other.start < one.end), None)
-    if clash is None:
+def in_order(marks: Iterable[Mark], overlaps: str, notes: Counter[str]) -> list[Mark]:
+    """By start, and outer before inner, under the rule of `--overlaps`. The same span given twice is one span."""
+    marks = sorted({Mark(*mark[:3]) for mark in marks}, key=lambda mark: (mark.start, -mark.end, mark.label))
+    clashes = [(one, other) for one, other in pairwise(marks) if other.start < one.end]
+    if not clashes:
         return marks
     if overlaps != "longest":
-        raise RowError(f"the spans {clash[0]} and {clash[1]} overlap. Keep one, or pass --overlaps longest.")
+        for one, other in clashes:
+            if overlaps == "error" or one[:2] == other[:2]:
+                cause = "overlap" if overlaps == "error" else "give the same words two labels"
+                raise RowError(f"the spans {one} and {other} {cause}. Keep one, or pass --overlaps longest.")
+        notes["entities start inside the one before, and are kept"] += len(clashes)
+        return marks
     taken = bytearray(max(mark.end for mark in marks))
     kept = []
     for mark in sorted(marks, key=lambda mark: mark.start - mark.end):
@@ -134,7 +139,7 @@ def marked_sentences(
 
     marks = _in_characters(text, marks)
     check_bounds(marks, len(text), "characters")
-    marks = without_overlaps([_trimmed(text, mark) for mark in marks], overlaps, notes)
+    marks = in_order([_trimmed(text, mark) for mark in marks], overlaps, notes)
     for mark in marks:
         if _INNER_HYPHEN.match(text, mark.end) or _INNER_HYPHEN.match(text, mark.start - 1):
             notes[AT_HYPHEN] += 1

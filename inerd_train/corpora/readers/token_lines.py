@@ -3,12 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from inerd_train.corpora.readers import fields
 from inerd_train.corpora.readers.tags import Record, TagReader, looks_like_tag
+from inerd_train.runtime.errors import InerdError
 from inerd_train.text.lines import Lines, fault, format_suffix
 from inerd_train.text.rows import MAX_TITLE_LINES, Header, csv_rows, find_header
 
@@ -65,23 +66,23 @@ def _split(line: str) -> list[str]:
 class _Columns(NamedTuple):
     width: int
     word: int
-    tag: int
+    tags: list[int]
+    """One for each level of nesting."""
 
 
 def _find_columns(path: Path, head: list[tuple[int, str]]) -> _Columns:
     rows = [(number, cells) for number, line in head if (cells := _split(line)) and cells[0] != DOCUMENT_MARK]
     rows = [(number, cells) for number, cells in rows if not cells[0].startswith("#")] or rows
     if not rows:
-        return _Columns(2, 0, 1)
+        return _Columns(2, 0, [1])
     width = Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
     columns = list(zip(*(cells for _, cells in rows if len(cells) == width), strict=True))
     if [_mostly(column, looks_like_tag) for column in columns] == [True, False] and "O" in columns[0]:
-        return _Columns(width, word=1, tag=0)
+        return _Columns(width, word=1, tags=[0])
     word = int(width > 2 and columns[0][0] in ("0", "1") and _mostly(columns[0], str.isdigit))
     after = range(word + 1, width)
     tags = [index for index in after if _mostly(columns[index], looks_like_tag)]
     tags = [index for index in tags if not {"B-NP", "I-NP"} & set(map(str.upper, columns[index]))]
-    tags = [index for index in tags if set(columns[index]) - {"O", "o"}] or tags[-1:]
     tags = tags or [index for index in after if {"O", "o"} & set(columns[index])][-1:]
     tags = tags or [index for index in after if _mostly(columns[index], str.isdigit)][-1:]
     if not tags:
@@ -90,41 +91,53 @@ def _find_columns(path: Path, head: list[tuple[int, str]]) -> _Columns:
             "or use CSV with a header, JSON Lines or Parquet."
         )
         raise fault(path, rows[0][0], cause)
-    if len(tags) > 1:
+    used = [index for index in tags if set(columns[index]) - {"O", "o"}]
+    if clash := next((pair for pair in pairwise(used) if not _are_levels(*(columns[index] for index in pair))), None):
         cause = (
-            f"columns {tags[0] + 1} and {tags[1] + 1} both hold tags. "
+            f"columns {clash[0] + 1} and {clash[1] + 1} both hold tags, and are not levels of nesting. "
             "Add a first line that names every column, with 'token' and 'tag' for the two to read."
         )
         raise fault(path, rows[0][0], cause)
-    return _Columns(width, word, tags[0])
+    return _Columns(width, word, tags)
+
+
+def _are_levels(one: Sequence[str], other: Sequence[str]) -> bool:
+    """Levels of nesting share labels and differ in extents. Gold beside predicted, or coarse beside fine, do not."""
+    readers = (TagReader(Path()).spans(column, range(len(column))) for column in (one, other))
+    try:
+        first, second = sorted(readers, key=len)
+    except InerdError:
+        return False
+    same = {span[:2] for span in first} & {span[:2] for span in second}
+    return 4 * len(same) <= len(first) and bool({span.type for span in first} & {span.type for span in second})
 
 
 def _read_columns(path: Path, columns: _Columns, lines: Lines, tag_reader: TagReader) -> Iterator[Record]:
-    width, word, tag = columns
-    words: list[str] = []
-    tags: list[str] = []
+    width, word, levels = columns
+    rows: list[list[str]] = []
     document = first = 0
     for number, line in chain(lines, [(0, "")]):
         cells = line.split()
-        if not words or len(cells) != width or cells[0] == DOCUMENT_MARK:
+        if not rows or len(cells) != width or cells[0] == DOCUMENT_MARK:
             cells = _split(line)
             opens_document = line.lstrip().startswith((DOCUMENT_MARK, "# newdoc"))
             if not cells or opens_document:
-                if words:
-                    yield Record(words, tag_reader.spans(tags, range(first, first + len(tags))), first, document)
-                    words, tags = [], []
+                if rows:
+                    table, numbers = list(zip(*rows, strict=True)), range(first, first + len(rows))
+                    spans = [span for level in levels for span in tag_reader.spans(table[level], numbers)]
+                    yield Record(list(table[word]), spans, first, document)
+                    rows = []
                 document += opens_document
                 continue
-            if not words and _is_comment(cells, columns):
+            if not rows and _is_comment(cells, columns):
                 continue
             if len(cells) != width:
                 cause = f"{line.strip()[:80]!r} has {len(cells)} of the file's {width} columns."
                 raise fault(path, number, f"{cause} Each line needs a word and its tag; a blank line ends a sentence.")
-            first = first if words else number
-        elif len(words) == MAX_SENTENCE_WORDS:
+            first = first if rows else number
+        elif len(rows) == MAX_SENTENCE_WORDS:
             raise _endless_sentence(path, first)
-        words.append(cells[word])
-        tags.append(cells[tag])
+        rows.append(cells)
 
 
 def _is_comment(cells: list[str], columns: _Columns) -> bool:
