@@ -7,7 +7,7 @@ from dataclasses import asdict
 import yaml
 
 from inerd_train.corpora.corpus import Span
-from inerd_train.runs.predictions import Invention, Prediction, ScoredSpan, write_predictions
+from inerd_train.runs.predictions import Prediction, ScoredSpan, Unplaced, write_predictions
 from inerd_train.runs.scores import score
 from inerd_train.runtime.settings import EvaluateSettings, TrainSettings
 
@@ -30,7 +30,7 @@ def made_up_predictions(data, model, accuracy=0.8, sentences=30, labels=LABELS, 
                 guesses = [None, span, span._replace(end=span.end + 1), span._replace(type=noise.choice(labels))]
             if guess := noise.choice(guesses):
                 predicted.append(ScoredSpan(*guess, noise.random()))
-        invented = [Invention("nowhere", noise.choice([*labels, "no such type"]))] * (free and noise.random() < 0.2)
+        invented = [Unplaced("nowhere", noise.choice([*labels, "no such type"]))] * (free and noise.random() < 0.2)
         predictions.append(Prediction(words, gold, predicted, invented))
     return predictions
 

@@ -49,7 +49,8 @@ def test_counts_equal_the_published_ones(corpora_dir, name):
     assert TEST_ENTITIES.get(name, {}).items() <= labels["test"].items()
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if CATALOGUE[name].source.sha256])
+# Few-NERD's checksums are those of Parquet files, and its copy is text.
+@pytest.mark.parametrize("name", [name for name in NAMES if CATALOGUE[name].source.sha256 and name != "fewnerd"])
 def test_checksums_are_those_of_the_copies(corpora_dir, tmp_path, name):
     for split, expected in zip(("train", "validation", "test"), CATALOGUE[name].source.sha256, strict=True):
         with open_bytes(next((corpora_dir / name).glob(f"{split}.*"))) as stream:

@@ -27,7 +27,10 @@ COMMIT = "c" * 40
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         path = unquote(urlsplit(self.path).path)
-        self.server.requests.append(path)
+        if path == "/":
+            return self.send_error(404)
+        self.server.requests += [path] * (self.command == "GET")
+        self.server.tokens.add(self.headers["Authorization"])
         body = self.server.files.get(path)
         if self.server.busy:
             self.server.busy -= 1
@@ -58,6 +61,9 @@ def point_at(monkeypatch, port):
 def server(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.files, server.requests, server.withheld, server.busy = {}, [], 0, 0
+        server.tokens = set()
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         point_at(monkeypatch, server.server_port)
         monkeypatch.setenv("INERD_CACHE_DIR", str(tmp_path / "cache"))
@@ -98,6 +104,26 @@ def test_a_busy_server_is_asked_again(server, conll):
     assert len(server.requests) == 5
 
 
+def test_the_hub_gets_the_users_token_and_github_does_not(server, conll, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "hf_made_up")
+    open_corpora(["conll2003"])
+    assert server.tokens == {None}
+    publish(server, monkeypatch, "fewnerd", parquet([{"tokens": ["Paris"], "fine_ner_tags": [21]}]), (1, 1, 1))
+    server.busy = 1
+    open_corpora(["fewnerd"])
+    assert "Bearer hf_made_up" in server.tokens
+
+
+def test_only_one_config_of_a_converted_data_set_is_loaded(monkeypatch):
+    files = ["README.md", "de/train/0000.parquet", "en/train/0000.parquet"]
+    monkeypatch.setattr("huggingface_hub.list_repo_files", lambda *_, **__: files)
+    assert downloads.converted_config("lab/notes", "en") == "en"
+    with pytest.raises(ValueError, match="the configs de, en"):
+        downloads.converted_config("lab/notes", None)
+    files.pop()
+    assert downloads.converted_config("lab/notes", None) == "de"
+
+
 def test_only_what_the_data_folder_lacks_is_downloaded(server, conll, tmp_path):
     local = [save(tmp_path / "data" / "conll2003" / name, columns(SENTENCES[:1])) for name in ("dev.txt", "train.txt")]
     (corpus,) = open_corpora(["conll2003"], data_dir=tmp_path / "data")
@@ -125,7 +151,8 @@ def test_parquet_and_sharded_sources(server, monkeypatch):
         ("conll2003", b"Ada", 100, "broke off"),
         ("conll2003", None, 0, "404"),
         ("ontonotes5_small", b'{"tokens": ["a"], "tags": [0]}', 0, "has 4 sentences, not 59,924"),
-        ("fewnerd", b"<html>Sign in</html>", 0, "not the corpus"),
+        ("ontonotes5_small", b"<html>Sign in</html>", 0, "not the corpus"),
+        ("fewnerd", b"<html>Sign in</html>", 0, "has SHA-256"),
     ],
 )
 def test_a_bad_download_is_refused_and_not_kept(server, tmp_path, name, content, withheld, cause):

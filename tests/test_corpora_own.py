@@ -2,11 +2,13 @@
 
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 from corpus_files import SENTENCES, columns, json_lines, open_one, save, token_rows
 
 from inerd_train.corpora.corpus import Sentence, Span
+from inerd_train.corpora.folders import SPLITS
 from inerd_train.corpora.opening import open_corpora
 from inerd_train.runtime.errors import InerdError
 
@@ -44,9 +46,10 @@ def test_a_folder_of_splits(tmp_path, names):
 def test_a_folder_reports_shards_unread_files_and_a_carved_validation(tmp_path, capsys):
     for name in ("train-0.txt", "train-1.txt", "holdout.txt"):
         save(tmp_path / name, columns(numbered(10, name)))
-    assert sizes(open_one(tmp_path)) == {"train": 18, "validation": 2}
+    found = sizes(open_one(tmp_path))
+    assert found.keys() == {"train", "validation"} and sum(found.values()) == 20
     report = capsys.readouterr().err
-    assert all(part in report for part in ("18 train, 2 validation", "no validation file", "2 files", "holdout.txt"))
+    assert all(part in report for part in ("no validation file", "2 files", "holdout.txt"))
 
 
 @pytest.mark.parametrize(
@@ -61,8 +64,7 @@ def test_an_unclear_folder_is_refused(tmp_path, names, message):
 
 def test_a_single_file_is_split_the_same_wherever_it_is_and_however_it_is_ordered(tmp_path, capsys):
     here = read_all(open_one(save(tmp_path / "a.txt", columns(numbered(100)))))
-    report = capsys.readouterr().err
-    assert "80 train, 10 validation, 10 test" in report and "only the test share" in report
+    assert f"{len(here['train'])} train, {len(here['validation'])} validation" in capsys.readouterr().err
     assert sorted(each for split in here.values() for each in split) == sorted(numbered(100))
     there = read_all(open_one(save(tmp_path / "b" / "c.txt", columns(numbered(100)[::-1]))))
     assert here == {name: sentences[::-1] for name, sentences in there.items()}
@@ -70,7 +72,7 @@ def test_a_single_file_is_split_the_same_wherever_it_is_and_however_it_is_ordere
 
 def test_repeated_sentences_never_cross_splits(tmp_path):
     splits = read_all(open_one(save(tmp_path / "a.txt", columns(numbered(30) * 3))))
-    assert [len({each.words[0] for each in split}) for split in splits.values()] == [24, 3, 3]
+    assert sum(len({each.words[0] for each in split}) for split in splits.values()) == 30
 
 
 DOCUMENTS = [numbered(4, f"Doc{number}") for number in range(20)]
@@ -92,11 +94,44 @@ DOCUMENTS = [numbered(4, f"Doc{number}") for number in range(20)]
     ],
     ids=["marks", "ids out of order", "column", "texts"],
 )
-def test_documents_stay_whole(tmp_path, capsys, name, content):
+def test_documents_stay_whole(tmp_path, name, content):
     splits = read_all(open_one(save(tmp_path / name, content)))
-    assert [len(split) for split in splits.values()] == [64, 8, 8]
-    assert [len({each.words[0] for each in split}) for split in splits.values()] == [16, 2, 2]
-    assert "by document" in capsys.readouterr().err
+    documents = [len({each.words[0] for each in split}) for split in splits.values()]
+    assert sum(documents) == 20 and [len(split) for split in splits.values()] == [4 * count for count in documents]
+
+
+def test_a_document_keeps_its_split_as_the_file_grows_and_shares_are_by_sentences(tmp_path):
+    def splits_of(documents):
+        content = "".join("-DOCSTART- O\n\n" + columns(document) for document in documents)
+        splits = read_all(open_one(save(tmp_path / "a.txt", content)))
+        return {tuple(each.words): name for name, sentences in splits.items() for each in sentences}
+
+    documents = [numbered(1 + number % 5, f"Doc{number}") for number in range(600)]
+    before, after = splits_of(documents[100:300]), splits_of(documents[::-1])
+    assert before.items() <= after.items()
+    uneven = splits_of([numbered(400, "Long"), numbered(1, "Short"), numbered(1, "Brief")])
+    for shares in (Counter(each.values()) for each in (after, uneven)):
+        assert [shares[name] / shares.total() for name in SPLITS] == pytest.approx([0.8, 0.1, 0.1], abs=0.04)
+
+
+def test_folds_are_refused_by_name(tmp_path):
+    for fold in range(3):
+        save(tmp_path / f"fold{fold}_test.conll", columns(numbered(12)[fold::3]))
+        save(tmp_path / f"fold{fold}_train.conll", columns([s for n, s in enumerate(numbered(12)) if n % 3 != fold]))
+    with pytest.raises(InerdError, match=r"fold0_train.conll, fold1_train.conll, fold2_train.conll are folds"):
+        open_one(tmp_path)
+
+
+def test_a_folder_with_a_built_in_name_is_the_users_own(tmp_path):
+    (corpus,) = open_corpora([str(labelled(tmp_path / "wnut17", "PER"))])
+    assert (corpus.name, corpus.built_in) == ("wnut17-2", False)
+
+
+def test_labels_that_are_given_one_name_become_one_type(tmp_path):
+    names = save(tmp_path / "names.yaml", "GPE: place\nLOC: place\n")
+    corpus = open_one(labelled(tmp_path, "GPE", "LOC", "LOC", "PER"), type_names=names)
+    assert corpus.types == {"PER": "person", "LOC": "place"}
+    assert [span.type for span in read_all(corpus)["test"][0].spans] == ["LOC", "LOC", "LOC", "PER"]
 
 
 def test_the_smallest_files(tmp_path):

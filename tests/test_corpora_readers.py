@@ -216,12 +216,16 @@ def test_overlaps_longest_keeps_the_longest_and_counts_the_rest(tmp_path, capsys
     assert "2 overlapping spans dropped" in capsys.readouterr().err
 
 
-def test_spans_decide_where_words_and_sentences_end(tmp_path):
+def unreachable(sentences):
+    return [entity for sentence in sentences for entity in getattr(sentence, "unreachable", [])]
+
+
+def test_spans_never_decide_where_words_and_sentences_end(tmp_path):
     row = {"text": "The Londoner left.\r\nShe saw Help! Run Away twice.", "label": [[3, 10, "LOC"], [28, 43, "FILM"]]}
-    assert read_back(tmp_path, "jsonl", json.dumps(row)) == [
-        Sentence(["The", "London", "er", "left", "."], [Span(1, 2, "LOC")]),
-        Sentence(["She", "saw", "Help", "!", "Run", "Away", "twice", "."], [Span(2, 6, "FILM")]),
-    ]
+    sentences = read_back(tmp_path, "jsonl", json.dumps(row))
+    assert [" ".join(each.words) for each in sentences] == ["The Londoner left .", "She saw Help !", "Run Away twice ."]
+    assert not mentions(sentences)
+    assert unreachable(sentences) == [("London", "LOC"), ("Help! Run Away", "FILM")]
 
 
 def test_offsets_counted_by_a_browser_are_converted(tmp_path):
@@ -268,15 +272,17 @@ def test_no_character_span_is_dropped_or_shifted(tmp_path_factory, data, text):
         return "".join(text.split())
 
     marks = [mark for mark in data.draw(spans_over(len(text))) if text[mark.start : mark.end].strip()]
-    rows = [{"text": "Ada", "label": [[0, 3, "PER"]]}, {"text": text, "label": marks}]
-    sentences = read_back(tmp_path_factory.mktemp("spans"), "jsonl", json_lines(rows))[1:]
-    found, before = [], ""
+    rows = [{"text": "Ada", "label": [[0, 3, "PER"]]}] * 100 + [{"text": text, "label": marks}]
+    sentences = read_back(tmp_path_factory.mktemp("spans"), "jsonl", json_lines(rows))[100:]
+    found, before = set(), ""
     for words, spans in sentences:
-        found += [(before + "".join(words[:start]), "".join(words[start:end]), label) for start, end, label in spans]
+        found |= {(before + "".join(words[:start]), "".join(words[start:end]), label) for start, end, label in spans}
         before += "".join(words)
     assert squeezed(before) == squeezed(text)
-    assert [(squeezed(left), squeezed(mention), label) for left, mention, label in found] == [
-        (squeezed(text[:start]), squeezed(text[start:end]), label) for start, end, label in marks
+    given = [(squeezed(text[:start]), squeezed(text[start:end]), label) for start, end, label in marks]
+    assert found <= set(given)
+    assert [(squeezed(mention), label) for mention, label in unreachable(sentences)] == [
+        mark[1:] for mark in given if mark not in found
     ]
 
 

@@ -169,6 +169,16 @@ def test_other_files_among_the_checkpoints_are_left_alone(models, tmp_path):
     assert sorted(path.name for path in checkpoints.iterdir()) == [".DS_Store", "my-copy"]
 
 
+def test_a_damaged_checkpoint_is_set_aside_for_the_one_before(models, unbroken, tmp_path):
+    folder = tmp_path / "run"
+    train(folder, models[0.0], fault=Fault(STEP, 5, signal.SIGTERM))
+    position = max(folder.glob("checkpoints/step-*")) / "position.json"
+    position.write_text(position.read_text()[:20])
+    log = finish(folder, models[0.0])
+    assert "is damaged" in log and "Resuming after step 4." in log
+    assert_same(folder, unbroken(0.0))
+
+
 def test_more_ranks_than_sentences(models, unbroken, tmp_path):
     flags = {"batch_size": 2, "max_train_sentences": 8, "max_eval_sentences": 2, "loss": "full"}
     finish(tmp_path / "run", models[0.0], 3, deepspeed=ZERO3, **flags)

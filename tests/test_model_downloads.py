@@ -10,6 +10,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 import pytest
+import sentencepiece
+from tiny import sample_sentences, save_tiny_model
+
+from inerd_train.models.source import fetch_model
 
 COMMIT = "a" * 40
 FETCH = """import sys
@@ -23,9 +27,12 @@ except InerdError as error:
 
 
 @pytest.fixture
-def hub(tiny_model):
-    files = {path.name: path.read_bytes() for path in tiny_model.iterdir()} | {"pytorch_model.bin": b"the same again"}
+def files(tiny_model):
+    return {path.name: path.read_bytes() for path in tiny_model.iterdir()} | {"pytorch_model.bin": b"the same again"}
 
+
+@pytest.fixture
+def hub(files):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             path = urlsplit(self.path).path
@@ -74,6 +81,29 @@ def test_a_model_downloads_once_without_torch_and_then_needs_no_network(hub, fre
     assert first.startswith(COMMIT)
     assert first.endswith("model.safetensors tokenizer.json tokenizer_config.json False\n")
     assert fetch("owner/model", free_port, tmp_path) == first
+
+
+def test_weights_in_a_subfolder_do_not_stand_in_for_those_at_the_top(hub, files, tmp_path):
+    files["onnx/model.safetensors"] = files.pop("model.safetensors")
+    assert "pytorch_model.bin" in fetch("owner/model", hub, tmp_path)
+
+
+def test_a_model_with_only_a_sentencepiece_file_loads(tmp_path):
+    folder = save_tiny_model(tmp_path)
+    for path in folder.glob("tokenizer*"):
+        path.unlink()
+    text = (" ".join(sentence.words) for sentence in sample_sentences())
+    with (folder / "tokenizer.model").open("wb") as file:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=text,
+            model_writer=file,
+            model_type="bpe",
+            vocab_size=600,
+            byte_fallback=True,
+            minloglevel=2,
+        )
+    vocabulary = fetch_model(folder).vocabulary
+    assert vocabulary.text(vocabulary.sentence(["Ada", "left"]).ids) == "Ada left"
 
 
 def test_each_failure_says_what_to_do(hub, free_port, tmp_path):

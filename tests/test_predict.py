@@ -256,7 +256,7 @@ def test_the_output_of_another_job_is_left_alone(predict, model, name):
     ],
 )
 def test_faults_are_named_before_the_model_loads(predict, monkeypatch, arguments, content, message):
-    monkeypatch.delattr(Tagger, "from_pretrained")
+    monkeypatch.delattr(Tagger, "from_source")
     Path(arguments.split()[0]).write_bytes(content)
     before = {path: path.read_bytes() for path in Path().iterdir()}
     with pytest.raises(SystemExit, match=message):
@@ -290,3 +290,29 @@ def test_two_ranks_share_documents_and_the_parts_of_a_long_one(model, tagger, tm
     command = [*launcher, "-m", "inerd_train", "predict", "--precision=float32", "--model", model, tmp_path / "a.jsonl"]
     run = subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=300)
     assert records(run.stdout) == expected(tagger, texts)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "texts"),
+    [
+        ("a.tsv", 'text\n"Ada left\nTom came\nEve said "no"\nBye\n', ['"Ada left', "Tom came", 'Eve said "no"', "Bye"]),
+        ("a.tsv", 'text\n"Help" is a song\n', ['"Help" is a song']),
+        ("a.tsv", 'id\ttext\n1\t"Ada said ""no""\nand left"\n', ['Ada said "no"\nand left']),
+        ("a.json", '[\n {"text": "Ada left"}\n]', ["Ada left"]),
+    ],
+)
+def test_quotes_and_arrays_lose_no_document(predict, name, content, texts):
+    Path(name).write_text(content)
+    assert [json.loads(line)["text"] for line in predict(name).splitlines()] == texts
+
+
+def test_a_data_row_is_never_taken_for_the_header(predict, capfd):
+    Path("chat.csv").write_text("Ada left for Paris today\nTom came\n")
+    with pytest.raises(SystemExit) as refusal:
+        predict("chat.csv")
+    assert "text" in str(refusal.value) + capfd.readouterr().err
+
+
+def test_an_older_encoding_can_be_named(predict):
+    Path("old.txt").write_bytes("Zoë left Málaga.".encode("latin-1"))
+    assert json.loads(predict("old.txt", "--encoding", "latin-1"))["text"] == "Zoë left Málaga."

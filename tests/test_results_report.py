@@ -333,7 +333,8 @@ def test_the_page_holds_every_table_and_needs_nothing_else(study, report, tmp_pa
     assert page.tags["table"] == len(tables)
     assert all("".join(row) in page.text for rows in tables.values() for row in rows if "*" not in "".join(row))
     assert page.tags["figure"] == 2 * 3 and page.tags["mark"] > 50
-    assert all(value.startswith("#") for name, value in page.attributes if name in ("href", "src"))
+    links = [value for name, value in page.attributes if name in ("href", "src") and not value.startswith("#")]
+    assert links and all(Page(tmp_path / "report" / link).tags["mark"] for link in links)
     assert "url(" not in page.text and not page.tags["script"]
 
 

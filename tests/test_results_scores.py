@@ -8,9 +8,9 @@ from seqeval.scheme import IOB2
 
 from inerd_train.corpora.corpus import Span
 from inerd_train.runs.predictions import (
-    Invention,
     Prediction,
     ScoredSpan,
+    Unplaced,
     mistakes,
     read_predictions,
     write_predictions,
@@ -23,7 +23,7 @@ AWKWARD_LABELS = ["O", "B-X", "-x-", "cell line", "event-attack/battle", "micro 
 
 def sentence(text, gold, predicted, invented=()):
     scored = [ScoredSpan(*span, 0.5) for span in predicted]
-    return Prediction(text.split(), [Span(*span) for span in gold], scored, [Invention(*one) for one in invented])
+    return Prediction(text.split(), [Span(*span) for span in gold], scored, [Unplaced(*one) for one in invented])
 
 
 @pytest.mark.parametrize("seed", range(25))

@@ -177,6 +177,35 @@ def test_with_a_key_and_a_server_the_run_is_online(tmp_path, monkeypatch, capsys
     assert not list(folder.glob("wandb/offline-run-*"))
 
 
+def test_a_run_that_began_offline_stays_so_until_that_part_is_synced(tmp_path, monkeypatch, capsys, server):
+    folder = write_run(tmp_path / "run")
+    replay(folder, scores=False)
+    monkeypatch.setenv("WANDB_API_KEY", KEY)
+    metrics = replay(folder)
+    advice = capsys.readouterr().err.splitlines()[-1]
+    assert "not synced yet" in advice and not server.received
+    assert logged(folder)[-1]["summary"]["test/wnut17/f1"] == metrics["wnut17"]["f1"]
+    assert list(folder.glob("wandb/artifacts/staging/*")) and not list(tmp_path.glob("WANDB_DATA_DIR/artifacts/*/*"))
+    subprocess.run(f"{shlex.quote(sys.executable)} -m {advice.partition('To upload: ')[2]}", shell=True, timeout=120)
+    replay(folder)
+    assert capsys.readouterr().err.splitlines()[-1].startswith(f"W&B: {server.url}")
+
+
+def test_a_project_may_name_its_team(tmp_path):
+    folder = write_run(tmp_path / "run", wandb_project="lab/ner")
+    replay(folder)
+    assert (logged(folder)[0]["run"].entity, logged(folder)[0]["run"].project) == ("lab", "ner")
+
+
+def test_under_a_sweep_the_agents_run_id_is_recorded(tmp_path, monkeypatch, tiny_model):
+    monkeypatch.setenv("WANDB_SWEEP_ID", "sweep1")
+    monkeypatch.setenv("WANDB_RUN_ID", "agent123")
+    main(["evaluate", f"--model={tiny_model}", "--dataset=sample", "--max-eval-sentences=1", "--output-dir=run"])
+    assert (
+        RunFolder(tmp_path / "run").read_config()["wandb_id"] == logged(tmp_path / "run")[0]["run"].run_id == "agent123"
+    )
+
+
 @pytest.mark.parametrize("fault", ["closed port", "refused key", "malformed key"])
 def test_a_run_that_cannot_go_online_goes_offline(tmp_path, monkeypatch, capsys, server, fault):
     monkeypatch.setenv("WANDB_API_KEY", "short" if fault == "malformed key" else KEY)

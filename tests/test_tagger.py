@@ -7,6 +7,7 @@ from test_words import texts
 from tiny import sample_sentences, save_tiny_model
 
 from inerd_train import InerdError, Tagger
+from inerd_train.corpora.catalogue import NAMES
 from inerd_train.decoding import tagger as tagger_module
 from inerd_train.decoding.wanted_types import choose_types
 from inerd_train.models.record import ModelRecord, TrainingCorpus
@@ -37,7 +38,7 @@ def test_offsets_point_into_the_text_as_given(tagger, text):
 def test_raw_text_gives_the_entities_of_its_words(tagger):
     words = ["Smith", "'s", "firm", ",", "Acme", ",", "left", "New", "York", "."]
     [from_words] = tagger.tag_words([words])
-    [from_text] = tagger.tag(["\tSmith's firm, Acme, left New\r\nYork."])
+    [from_text] = tagger.tag([" Smith's firm, Acme, left New\r\nYork."])
     assert from_words
     assert [entity.text for entity in from_words] == [" ".join(words[e.start : e.end]) for e in from_words]
     assert [("".join(e.text.split()), e.type) for e in from_text] == [
@@ -47,7 +48,7 @@ def test_raw_text_gives_the_entities_of_its_words(tagger):
 
 @pytest.mark.parametrize("hyphen", ["-", " - "])
 def test_hyphens_are_cut_as_in_the_training_corpus(tmp_path, hyphen):
-    tagger = Tagger.from_pretrained(save_tagging_model(tmp_path, splits_hyphens=hyphen != "-"))
+    tagger = Tagger.from_pretrained(save_tagging_model(tmp_path, cuts=("hyphens",) * (hyphen != "-")))
     text = "Jean-Paul runs a London-based anti-Acme firm"
     [from_text], [from_words] = tagger.tag([text]), tagger.tag_words([text.replace("-", hyphen).split()])
     assert from_words
@@ -98,10 +99,12 @@ def test_asking_for_one_type_does_not_retype_the_others(tagger):
         assert places(tagger.tag(TEXTS, types=typed)) == places(expected)
 
 
-def test_a_fine_tuned_model_warns_of_a_type_that_it_never_saw(tagger):
-    with pytest.warns(UserWarning, match="rarely find 'Side Effect'.*person, organisation, location"):
-        found = tagger.tag_words([sentence.words for sentence in sample_sentences()[:100]], types=["Side Effect"])
-    assert {entity.type for entities in found for entity in entities} == {"Side Effect"}
+def test_a_list_that_leaves_no_room_and_an_unknown_precision_are_refused(tmp_path):
+    folder = save_tagging_model(tmp_path, reads_type_list=True)
+    with pytest.raises(InerdError, match="no room for text"):
+        Tagger.from_pretrained(folder).tag(TEXTS, types=map(str, range(500)))
+    with pytest.raises(InerdError, match=r"'float16'. Choose from bf16 and float32"):
+        Tagger.from_pretrained(folder, precision="float16")
 
 
 def coarse(names, *corpora, reads_type_list=True):
@@ -110,7 +113,9 @@ def coarse(names, *corpora, reads_type_list=True):
         types={name: name for name in names},
         reads_type_list=reads_type_list,
         stages=["coarse-tune"],
-        corpora=[TrainingCorpus(name, "coarse-tune", types, "", "") for name, types in corpora],
+        corpora=[
+            TrainingCorpus(name, "coarse-tune", types, "", "its makers" * (name in NAMES)) for name, types in corpora
+        ],
     )
 
 
@@ -119,24 +124,28 @@ def test_a_coarse_tuned_model_reads_only_the_wanted_types():
     assert wanted == (
         ["side effect", "organisation"],
         {"side effect": "side_effect", "organisation": "Organization"},
-        "",
     )
 
 
 def test_known_types_are_read_within_the_shortest_list_that_the_model_learnt_them_in():
     short = {"PER": "person", "LOC": "location"}
     card = coarse([*TYPES.values(), "protein"], ("long", TYPES), ("short", short), ("bio", {"P": "protein"}))
-    assert choose_types(card, ["Person"]) == (["person", "location"], {"person": "Person"}, "")
+    assert choose_types(card, ["Person"]) == (["person", "location"], {"person": "Person"})
     assert choose_types(card, ["organisation", "person"]).listed == list(TYPES.values())
     assert choose_types(card, ["protein", "person"]).listed == ["protein", "person"]
 
 
-def test_default_types_of_a_coarse_tuned_model():
-    general, others = list(TYPES.values()), ["protein", "drug"]
+@pytest.mark.parametrize("reads_type_list", [True, False])
+def test_a_model_of_several_corpora_tags_with_a_list_that_was_validated(reads_type_list):
+    names = ["protein", "drug", *TYPES.values()]
     corpora = ("conll2003", TYPES), ("jnlpba", {"protein": "protein"}), ("trials", {"DRUG": "drug"})
-    assert choose_types(coarse(others + general, *corpora), None).listed == [*general, "drug"]
-    assert choose_types(coarse(others, *corpora[1:]), None).listed == others
-    assert choose_types(coarse(others + general, reads_type_list=False), None).listed == others + general
+    record = coarse(names, *corpora[:2], reads_type_list=reads_type_list)
+    assert choose_types(record, None).listed == list(TYPES.values())
+    assert choose_types(record, ["protein"]).listed == ["protein"]
+    assert choose_types(coarse(names, *corpora, reads_type_list=reads_type_list), None).listed == ["drug"]
+    if not reads_type_list:
+        with pytest.raises(InerdError, match="Its types are: person, organisation, location; or protein"):
+            choose_types(record, ["person", "protein"])
 
 
 @pytest.mark.parametrize(
@@ -154,10 +163,9 @@ def test_default_types_of_a_coarse_tuned_model():
         (lambda tagger: tagger.tag(TEXTS, types=[" "]), "1 to 200 characters"),
         (lambda tagger: tagger.tag(TEXTS, types=["PER", "person"]), "mean the same"),
         (lambda tagger: tagger.tag(TEXTS, types=map(str, range(1001))), "1 to 1,000"),
-        (lambda tagger: tagger.tag(TEXTS, types=map(str, range(500))), "no room for text"),
+        (lambda tagger: tagger.tag(TEXTS, types=["people"]), "cannot find 'people'.*person, organisation, location"),
     ],
 )
-@pytest.mark.filterwarnings("ignore:this model was trained on fixed types")
 def test_misuse_is_named(tagger, call, message):
     with pytest.raises(InerdError, match=message):
         call(tagger)

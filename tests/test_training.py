@@ -163,8 +163,8 @@ def test_a_model_records_how_its_data_cut_hyphens(tiny_model, trained_run, tmp_p
     rows = [{"text": f"A London-based firm hired {number}.", "label": [[2, 8, "LOC"]]} for number in range(40)]
     (tmp_path / "own.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     run("finetune", model=tiny_model, output_dir=tmp_path / "run", **QUICK | {"dataset": tmp_path / "own.jsonl"})
-    assert fetch_model(tmp_path / "run").record.splits_hyphens
-    assert not fetch_model(trained_run).record.splits_hyphens
+    assert fetch_model(tmp_path / "run").record.cuts == ("hyphens",)
+    assert not fetch_model(trained_run).record.cuts
 
 
 def test_data_with_some_of_a_models_labels_is_scored_on_those_alone(trained_run, tmp_path, no_wandb):

@@ -1,13 +1,16 @@
+import textwrap
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tiny import sample_sentences
 
 from inerd_train.text.words import LONGEST_PASSAGE, LONGEST_WORD, passages, split_text
 
 
-def split(text, keep_whole=()):
+def split(text, cuts=()):
     """Words between spaces, sentences between bars."""
-    return " | ".join(" ".join(text[start:end] for start, end in words) for words in split_text(text, keep_whole))
+    return " | ".join(" ".join(text[start:end] for start, end in words) for words in split_text(text, cuts))
 
 
 @pytest.mark.parametrize(
@@ -26,7 +29,7 @@ def split(text, keep_whole=()):
         ("AT&T paid $1,000.50 at 12:30", "AT&T paid $ 1,000.50 at 12:30"),
         ("Paris/Rome--or Oslo\u2014Bergen", "Paris / Rome -- or Oslo \u2014 Bergen"),
         ("Ask @ada, a@b.org or https://b.org/a?x=1.", "Ask @ada , a@b.org or https://b.org/a?x=1 ."),
-        ("New\u00a0York\tCity\u200bHall", "New York City Hall"),
+        ("New\u00a0York\tCity\u200bHall", "New York | City Hall"),
         ("Zoe\u0308's cafe\u0301,", "Zoe\u0308 's cafe\u0301 ,"),
         (
             "Ada\U0001f469\u200d\U0001f52cin\U0001f1eb\U0001f1f7",
@@ -51,16 +54,45 @@ def test_words_and_sentences(text, expected):
         ("Ada Lovelace\nwrote it.", "Ada Lovelace wrote it ."),
         ("we went to\n- Paris and\n- Rome", "we went to | - Paris and | - Rome"),
         ("so " * 70 + "Paris\nLondon", "so " * 70 + "Paris | London"),
+        ("Maria Lopez\tSiemens\tMunich", "Maria Lopez | Siemens | Munich"),
+        ("|Maria Lopez|Siemens|\n| Ada | Oslo |", "| Maria Lopez | | Siemens | | | | Ada | | Oslo |"),
+        ("Report on Siemens\nMaria Lopez wrote it.", "Report on Siemens | Maria Lopez wrote it ."),
+        ("# Meeting with Siemens\nWe met Maria Lopez.", "# Meeting with Siemens | We met Maria Lopez ."),
+        (
+            "saw Maria Lopez\nSiemens called again\nflying to Munich",
+            "saw Maria Lopez | Siemens called again | flying to Munich",
+        ),
+        (
+            "ok\nsaw Maria Lopez at the office\nSiemens called\nsee you.",
+            "ok | saw Maria Lopez at the office | Siemens called | see you .",
+        ),
+        ("he joined the\nBank of\nEngland", "he joined the Bank of England"),
     ],
 )
 def test_a_line_break_ends_a_sentence_unless_it_wraps_one(text, expected, line_end):
     assert split(text.replace("\n", line_end)) == expected
 
 
-def test_ranges_are_kept_in_one_sentence_and_cut_words():
-    text = "Shares of Wow! Toys rose. IL2R fell."
-    assert split(text) == "Shares of Wow ! | Toys rose . | IL2R fell ."
-    assert split(text, [(26, 29), (10, 19)]) == "Shares of Wow ! Toys rose . | IL2 R fell ."
+@pytest.mark.parametrize("width", [40, 50, 72, 120])
+def test_wrapped_prose_reads_as_it_does_unwrapped(width):
+    sentences = [" ".join(sentence.words).replace(" .", ".") for sentence in sample_sentences()[:200]]
+    paragraphs = [" ".join(sentences[start : start + 5]) for start in range(0, 200, 5)]
+    wrapped = [textwrap.fill(each, width, break_on_hyphens=False) for each in paragraphs]
+    assert sum(split(one) == split(other) for one, other in zip(wrapped, paragraphs, strict=True)) >= 38
+
+
+@pytest.mark.parametrize(
+    ("cut", "text", "expected"),
+    [
+        ("hyphens", "London-based l'eau", "London - based l'eau"),
+        ("apostrophes", "l'Italie Ankara'da 50mg", "l ' Italie Ankara ' da 50mg"),
+        ("digits", "50mg IL2R a-b", "50 mg IL 2 R a-b"),
+        ("punctuation", "#Paris 1/2", "# Paris 1 / 2"),
+        ("characters", "서울에 e\u0301t", "서 울 에 e\u0301 t"),
+    ],
+)
+def test_words_can_be_cut_more_finely(cut, text, expected):
+    assert split(text, (cut,)) == expected
 
 
 PIECES = [
@@ -86,21 +118,16 @@ texts = st.lists(st.sampled_from(PIECES) | st.characters()).map("".join)
 
 
 @settings(max_examples=300)
-@given(texts, st.lists(st.integers(0, 60), unique=True, max_size=6))
-def test_words_are_in_order_and_hold_every_letter(text, edges):
-    edges = sorted(edge for edge in edges if edge <= len(text))
-    ranges = list(zip(edges[::2], edges[1::2], strict=False))
-    sentences = list(split_text(text, ranges))
+@given(texts, st.lists(st.sampled_from(["hyphens", "apostrophes", "punctuation", "digits", "characters"])))
+def test_words_are_in_order_and_hold_every_letter(text, cuts):
+    sentences = list(split_text(text, tuple(cuts)))
     assert all(sentences)
     position, between = 0, ""
     for start, end in (word for words in sentences for word in words):
         assert position <= start < end <= len(text)
-        assert not any(start < edge < end for place in ranges for edge in place)
         between += text[position:start]
         position = end
     assert not any(character.isalnum() for character in between + text[position:])
-    for start, end in ranges:
-        assert sum(any(start <= word[0] < end for word in words) for words in sentences) <= 1
 
 
 def test_a_long_text_splits_as_its_paragraphs_do():

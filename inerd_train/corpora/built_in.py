@@ -9,7 +9,8 @@ from pathlib import Path
 from inerd_train.corpora.catalogue import CATALOGUE, Entry
 from inerd_train.corpora.corpus import Corpus, CorpusSplit, Sentence, Span
 from inerd_train.corpora.folders import SPLITS
-from inerd_train.corpora.readers.any_layout import Rules, read_records
+from inerd_train.corpora.readers.any_layout import read_records
+from inerd_train.corpora.readers.tags import Rules
 from inerd_train.text.lines import fault
 
 # Raise it when the same files come to give other sentences.
@@ -46,7 +47,7 @@ def open_built_in(name: str, files: dict[str, list[Path]]) -> Corpus:
         split: CorpusSplit(fingerprint(files[split], *rules), partial(read_built_in, entry, files[split]), sentences)
         for split, sentences in zip(SPLITS, entry.sentences, strict=True)
     }
-    return Corpus(name, dict(entry.types), splits, entry.licence, entry.credit, entry.absent_types)
+    return Corpus(name, dict(entry.types), splits, entry.licence, entry.credit, entry.absent_types, built_in=True)
 
 
 def _read_sample(path: Path) -> Iterator[Sentence]:
@@ -66,5 +67,11 @@ def open_sample() -> Corpus:
     splits = {split: CorpusSplit(fingerprint([path]), partial(_read_sample, path)) for split, path in paths.items()}
     credit = "invented sentences, model-written and model-labelled"
     return Corpus(
-        SAMPLE, dict(_SAMPLE_TYPES), splits, "part of inerd-train", credit, ("disease", "protein", "cell line", "RNA")
+        SAMPLE,
+        dict(_SAMPLE_TYPES),
+        splits,
+        "part of inerd-train",
+        credit,
+        ("disease", "protein", "cell line", "RNA"),
+        built_in=True,
     )

@@ -212,6 +212,11 @@ CATALOGUE = {
                 "supervised/validation-00000-of-00001.parquet",
                 "supervised/test-00000-of-00001.parquet",
             ),
+            (
+                "6ccb192b1accd3d1754db2244d18ddf64040357fb5b9076a338ec421a72d7d61",
+                "d502de918f2a6510179e64bc8b7cfff4e28999188e308f8b0fe75bd71844da66",
+                "b7ad746fcbeb68fcc235ba7142d7c3723ea2dc39930089e947284defecf300c6",
+            ),
         ),
         tag_names=("O", *_FEWNERD_TYPES),
         tag_field="fine_ner_tags",

@@ -1,8 +1,12 @@
 """A labelled corpus, built in or the user's own, and the sentences that it is read into."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import hashlib
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import NamedTuple
+
+from inerd_train.text.words import Cuts
 
 
 class Span(NamedTuple):
@@ -29,6 +33,34 @@ class ScoredSpan(NamedTuple):
     score: float
 
 
+class Unplaced(NamedTuple):
+    """An entity that is no run of a sentence's words: a model's invention, or gold that cuts a word or a sentence."""
+
+    text: str
+    type: str
+
+
+class TextSentence(Sentence):
+    """A sentence of raw text, with gold entities that no tagging of it can find."""
+
+    unreachable: list[Unplaced]
+
+    def __new__(cls, words: list[str], spans: list[Span], unreachable: list[Unplaced]) -> "TextSentence":
+        sentence = super().__new__(cls, words, spans)
+        sentence.unreachable = unreachable
+        return sentence
+
+
+def text_hash(text: str) -> int:
+    """Not seeded by --seed: every run and every command must hold out the same sentences."""
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8, key=b"inerd-1").digest())
+
+
+def text_key(words: Iterable[str]) -> int:
+    """The same for a sentence however its words are cut and its accents are written."""
+    return text_hash(unicodedata.normalize("NFC", "".join(words)))
+
+
 @dataclass(frozen=True)
 class CorpusSplit:
     fingerprint: str
@@ -50,5 +82,13 @@ class Corpus:
     credit: str = ""
     absent_types: tuple[str, ...] = ()
     """Readable names of types that do not occur in this corpus and cannot be confused with its own."""
-    unscored: frozenset[str] = frozenset()
-    """Labels that are in `types` only because a model expects them. The data has none, so they are not scored."""
+    built_in: bool = False
+    cuts: Cuts | None = None
+    """For raw text, how finely its words are cut. None where the data comes as words."""
+    recut: "Callable[[Cuts], Corpus] | None" = None
+    """The same raw text, cut otherwise."""
+    unsplit: bool = False
+    """Its test split is all of a file, of which a model may have seen some."""
+
+    def cut_at(self, cuts: Cuts) -> "Corpus":
+        return replace(self.recut(cuts), types=self.types) if self.recut else self

@@ -2,6 +2,7 @@
 
 import os
 import re
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -108,24 +109,26 @@ def _download(name: str, split: str) -> None:
         shutil.rmtree(folder, ignore_errors=True)
         with files.atomic(folder) as draft:
             draft.mkdir()
-            for file, address in zip(names, addresses(source, split), strict=True):
-                _fetch(address, draft / file, f"{name}/{file}")
+            paths = source.paths[SPLITS.index(split)].split()
+            for file, path, address in zip(names, paths, addresses(source, split), strict=True):
+                if source.host == "hub":
+                    _fetch_from_hub(source, path, draft / file)
+                else:
+                    _fetch(address, draft / file, f"{name}/{file}")
             _verify(name, split, [draft / file for file in names])
 
 
 def _get(address: str) -> Any:
-    """A response to stream. A busy server is asked again, and one that cannot be reached is not."""
+    """A response to stream. A busy or slow server is asked again, and one that cannot be reached is not."""
     import requests
 
-    retries = requests.adapters.Retry(3, connect=0, read=False, status_forcelist=BUSY, backoff_factor=0.5)
+    retries = requests.adapters.Retry(3, connect=0, read=1, status_forcelist=BUSY, backoff_factor=0.5)
     with requests.Session() as session:
         session.mount(address, requests.adapters.HTTPAdapter(max_retries=retries))
         try:
             return session.get(address, stream=True, timeout=(CONNECT_SECONDS, STALL_SECONDS))
-        except requests.Timeout:
-            raise _DownloadError("no answer in time") from None
         except requests.RequestException as error:
-            raise _DownloadError(str(error)) from None
+            raise _DownloadError("no answer in time" if "timed out" in str(error) else str(error)) from None
 
 
 def _fetch(address: str, target: Path, title: str) -> None:
@@ -141,6 +144,19 @@ def _fetch(address: str, target: Path, title: str) -> None:
                     bar.update(file.write(block))
             except requests.RequestException:
                 raise _DownloadError(f"the transfer broke off after {file.tell():,} bytes") from None
+
+
+def _fetch_from_hub(source: Source, path: str, target: Path) -> None:
+    """The Hub's client sends the user's token, and retries."""
+    from huggingface_hub import hf_hub_download
+
+    _get(_hub()).close()  # Without a network, the client would retry for half a minute.
+    with tempfile.TemporaryDirectory(dir=target.parent) as cache:
+        where: dict[str, Any] = {"repo_type": "dataset", "revision": source.revision, "endpoint": _hub()}
+        try:
+            Path(hf_hub_download(source.repository, path, cache_dir=cache, **where)).resolve().rename(target)
+        except Exception as error:  # It has many ways to say that it got no file.
+            raise _DownloadError(" ".join(str(error).split())[:300]) from None
 
 
 def _verify(name: str, split: str, paths: list[Path]) -> None:
@@ -187,13 +203,24 @@ def _load(spelling: str, repository: str, config: str | None, revision: str | No
         except RuntimeError as error:
             if revision or "script" not in str(error):
                 raise
-            return load_dataset(repository, data_dir=config, revision=_CONVERTED)
+            return load_dataset(repository, data_dir=converted_config(repository, config), revision=_CONVERTED)
     # The library raises many unrelated kinds for a wrong name, a gated dataset or no network.
     except Exception as error:
         raise InerdError(
             f"could not load {spelling}: {error}\n"
             "Check the name and your access (hf auth login), or save its splits in a folder and give that path."
         ) from None
+
+
+def converted_config(repository: str, config: str | None) -> str:
+    """The conversion has a folder for each config, and loading its top would mix them."""
+    from huggingface_hub import list_repo_files
+
+    paths = list_repo_files(repository, repo_type="dataset", revision=_CONVERTED)
+    configs = sorted({path.partition("/")[0] for path in paths if path.endswith(".parquet")})
+    if (chosen := config or (configs[0] if len(configs) == 1 else "default")) not in configs:
+        raise ValueError(f"it has the configs {', '.join(configs)}. Name one, as in hf:{repository}:CONFIG.")
+    return chosen
 
 
 def _save(splits: Any, folder: Path, spelling: str) -> None:

@@ -22,6 +22,11 @@ def _listing(folder: Path) -> list[Path]:
     return [path for path in paths if format_suffix(path) not in _NOT_DATA]
 
 
+def brat_files(folder: Path) -> list[Path]:
+    """Each holds the spans of the text file beside it."""
+    return [path for path in _listing(folder) if path.suffix == ".ann"]
+
+
 def split_named(name: str) -> str | None:
     """The split in a name such as `dev.tsv`, `eng.testb` or `train-00001-of-00004.parquet`."""
     splits = {_SPELLINGS[word] for word in re.findall("[a-z]+", name.lower()) if word in _SPELLINGS}
@@ -36,6 +41,8 @@ def split_files(folder: Path) -> dict[str, list[Path]]:
         if len({re.sub(r"\d+", "0", path.name) for path in paths}) > 1:
             names = " and ".join(path.name for path in paths)
             raise InerdError(f"{folder}: {names} could each be the {split} split. Keep one in this folder.")
-        if files := [file for path in paths for file in (_listing(path) if path.is_dir() else [path])]:
+        if files := [
+            file for path in paths for file in (brat_files(path) or _listing(path) or [path]) if file.is_file()
+        ]:
             found[split] = files
     return found

@@ -11,6 +11,7 @@ from inerd_train.corpora.catalogue import CATALOGUE, NAMES
 from inerd_train.corpora.corpus import Corpus
 from inerd_train.corpora.downloads import HUB_PREFIX, corpus_files, hub_folder
 from inerd_train.corpora.own import corpus_name, open_own
+from inerd_train.corpora.readers.tags import Rules
 from inerd_train.corpora.type_names import read_type_names
 from inerd_train.runtime import ranks
 from inerd_train.runtime.errors import InerdError
@@ -20,22 +21,35 @@ _CHOICES = f"Choose from {', '.join(_BUILT_IN)} and all, or give a path or hf:ow
 
 
 def open_corpora(
-    names: Sequence[str], *, data_dir: Path | None = None, type_names: Path | None = None, overlaps: str = "keep"
+    names: Sequence[str],
+    *,
+    data_dir: Path | None = None,
+    type_names: Path | None = None,
+    overlaps: str = "keep",
+    encoding: str = "utf-8",
+    whole: bool = False,
+    first_rules: bool = False,
 ) -> list[Corpus]:
-    """Open each corpus once, in the order given. Names are checked first, then users' files; downloads come last."""
+    """Open each corpus once, in the order given. Names are checked first, then users' files; downloads come last.
+
+    With `whole`, a single file is all one test split. `first_rules` cuts and splits users' data as version 0.1.0 did.
+    """
     if not names:
         raise InerdError(f"--dataset is missing. {_CHOICES}")
     sources = list(dict.fromkeys(_source(each) for name in names for each in (NAMES if name == "all" else [name])))
     given_names = read_type_names(type_names) if type_names else {}
 
     opened: dict[str | Path, Corpus] = {}
-    taken = {source for source in sources if source in _BUILT_IN}
+    # Scores and reports know a corpus by its name, so a user's never takes a built-in one's.
+    taken = {source for source in sources if source in _BUILT_IN} | (set() if first_rules else set(CATALOGUE))
+    rules = Rules(overlaps=overlaps, encoding=encoding, first_rules=first_rules)
     for source in (source for source in sources if source not in _BUILT_IN):
         path, wanted = (source, corpus_name(source)) if isinstance(source, Path) else hub_folder(source)
         name = next(name for name in chain([wanted], (f"{wanted}-{n}" for n in count(2))) if name not in taken)
         taken.add(name)
-        opened[source] = open_own(path, name, given_names, overlaps)
-    if unused := given_names.keys() - {label.casefold() for corpus in opened.values() for label in corpus.types}:
+        opened[source] = open_own(path, name, given_names, rules, whole)
+    used = {name for corpus in opened.values() for name in corpus.types.values()}
+    if unused := [label for label, name in given_names.items() if name not in used]:
         ranks.say(f"{type_names} names labels that your data does not have: {', '.join(sorted(unused))}")
 
     wanted_built_in = [source for source in sources if isinstance(source, str) and source in CATALOGUE]
@@ -74,6 +88,5 @@ def _suggestion(name: str, path: Path) -> str:
 
 def without_repeats(corpora: Sequence[Corpus]) -> list[Corpus]:
     """The merged corpus: CoNLL++ is left out beside CoNLL-2003, and the smaller OntoNotes beside the larger."""
-    # The user's own folder may bear a built-in name, but it has no credit.
-    built_in = {corpus.name for corpus in corpora if corpus.name in CATALOGUE and corpus.credit}
+    built_in = {corpus.name for corpus in corpora if corpus.name in CATALOGUE and corpus.built_in}
     return [each for each in corpora if each.name not in built_in or CATALOGUE[each.name].repeats not in built_in]

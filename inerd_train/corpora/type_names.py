@@ -35,7 +35,7 @@ def readable_names(labels: Iterable[str], given: dict[str, str], source: str) ->
         if label_of.setdefault(name, label) != label:
             raise InerdError(
                 f"{source}: the labels {label_of[name]!r} and {label!r} would both be named {name!r}. "
-                "Use one label in the data, or give them different names with --type-names."
+                "With --type-names, give both one name to merge them, or different names."
             )
     return {label_of[name]: name for name in sorted(label_of, key=str.casefold)}
 

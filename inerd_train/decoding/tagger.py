@@ -1,11 +1,10 @@
 """Find entities in raw text or in words."""
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
 from threading import Lock
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar, get_args
 
 from inerd_train.corpora.corpus import ScoredSpan
 from inerd_train.decoding.wanted_types import WantedTypes, choose_types
@@ -64,6 +63,8 @@ class Tagger:
     def from_source(
         cls, source: ModelSource, precision: Precision | None, device: "str | torch.device | None" = None
     ) -> "Tagger":
+        if precision not in (None, *get_args(Precision)):
+            raise InerdError(f"the precision is {precision!r}. Choose from {' and '.join(get_args(Precision))}.")
         # Imported here, so that a wrong name fails before torch is.
         import torch
 
@@ -90,9 +91,7 @@ class Tagger:
         wanted = self._wanted(types, threshold)
         entities: list[list[Entity]] = [[] for _ in texts]
         sentences = (
-            (number, places)
-            for number, text in enumerate(texts)
-            for places in split_text(text, (), self._record.splits_hyphens)
+            (number, places) for number, text in enumerate(texts) for places in split_text(text, self._record.cuts)
         )
         for batch in in_batches(sentences, lambda sentence: len(sentence[1]), WORDS_PER_CALL):
             words = [[texts[number][start:end] for start, end in places] for number, places in batch]
@@ -118,10 +117,7 @@ class Tagger:
     def _wanted(self, types: Iterable[str] | None, threshold: float) -> WantedTypes:
         if not 0 <= threshold <= 1:
             raise InerdError(f"the threshold is {threshold}, but scores run from 0 to 1")
-        wanted = choose_types(self._record, types)
-        if wanted.warning:
-            warnings.warn(wanted.warning, stacklevel=3)
-        return wanted
+        return choose_types(self._record, types)
 
     def _find(
         self,

@@ -11,9 +11,10 @@ import yaml
 from inerd_train.runtime.errors import InerdError
 from inerd_train.runtime.files import write_text
 from inerd_train.sequences.format import Format
+from inerd_train.text.words import Cuts
 
 RECORD_FILE = "inerd.json"
-FORMAT_VERSION = 2  # Version 1 lacks `skips` and `nested`, whose defaults are right for it.
+FORMAT_VERSION = 2  # Version 1 has no `skips` or `nested`, and `splits_hyphens` for `cuts`.
 CARD_FILE = "README.md"
 SCORES_HEADING = "\n## Scores\n\n"
 
@@ -25,6 +26,7 @@ class TrainingCorpus:
     types: dict[str, str]
     licence: str
     credit: str
+    """Empty for a user's own data."""
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,8 @@ class ModelRecord:
     """Label to readable name. A model trained on several corpora has their readable names as its labels."""
     reads_type_list: bool = False
     """It was trained on changing lists, so it can be asked for any types."""
-    splits_hyphens: bool = False
-    """Its last training data wrote "London - based", so raw text is cut that way too."""
+    cuts: Cuts = ()
+    """How finely its last training data cut words, and so how raw text is cut for it."""
     stages: list[str] = field(default_factory=list)
     """The commands that trained it, in order. Empty for a model that was never tuned."""
     corpora: list[TrainingCorpus] = field(default_factory=list)
@@ -61,6 +63,8 @@ class ModelRecord:
             content = json.loads(path.read_text())
             if (version := content.pop("format_version")) not in range(1, FORMAT_VERSION + 1):
                 raise InerdError(f"{path} has format version {version}. Upgrade inerd-train to open it.")
+            cuts = ["hyphens"] * content.pop("splits_hyphens") if version == 1 else content["cuts"]
+            content["cuts"] = tuple(cuts)
             content["format"] = Format(**content["format"])
             content["corpora"] = [TrainingCorpus(**corpus) for corpus in content["corpora"]]
             content["base"] = content["base"] and AdapterBase(**content["base"])

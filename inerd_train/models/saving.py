@@ -13,6 +13,7 @@ from inerd_train.models.loading import load_config, load_merged
 from inerd_train.models.lora import has_adapter, save_adapter
 from inerd_train.models.network import Network
 from inerd_train.models.record import ModelRecord, read_scores, write_card
+from inerd_train.models.seen import SeenText
 from inerd_train.models.sharding import gathered
 from inerd_train.models.source import ModelSource
 from inerd_train.models.word_terms import WORD_TERMS_FILE
@@ -88,4 +89,6 @@ def save_merged(source: ModelSource, precision: Precision | None, folder: Path) 
     network, record = load_merged(source, precision or stored), replace(source.record, base=None)
     with atomic(folder.resolve()) as draft:
         save_model(network, collect_weights(network), source.vocabulary, record, draft)
+        if seen := SeenText.read(source.folder):
+            seen.write(draft)
         write_card(draft, record, read_scores(source.folder).strip())

@@ -196,7 +196,9 @@ def _download(name: str, revision: str | None) -> Path:
 
     with hub_errors(name):
         files = [file.rfilename for file in HfApi().model_info(name, revision=revision, timeout=20).siblings or []]
-        weights = ".safetensors" if any(file.endswith(".safetensors") for file in files) else ".bin"
+        weights = (
+            ".safetensors" if any(re.fullmatch(r"(adapter_)?model[^/]*\.safetensors", f) for f in files) else ".bin"
+        )
         wanted = [
             file
             for file in files

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from inerd_train.runs.error_analysis import explanation
 from inerd_train.runs.predictions import Mistake, Prediction, mistakes, read_predictions
 from inerd_train.runs.scores import span_counts
 
@@ -25,6 +26,8 @@ class Analysis:
     """For each sentence: correct, predicted and gold spans."""
     kinds: Counter[str]
     examples: dict[str, list[tuple[Prediction, Mistake]]]
+    confusion: dict[str, dict[str, int]]
+    by_threshold: list[dict[str, float]]
 
 
 def analyse(path: Path) -> Analysis:
@@ -40,6 +43,7 @@ def analyse(path: Path) -> Analysis:
         np.array([span_counts(prediction) for prediction in predictions], dtype=np.int32).reshape(-1, 3),
         Counter({kind: len(found) for kind, found in by_kind.items()}),
         {kind: random.Random(0).sample(found, min(len(found), EXAMPLES_PER_KIND)) for kind, found in by_kind.items()},
+        **explanation(predictions),
     )
 
 

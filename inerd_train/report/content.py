@@ -1,7 +1,7 @@
 """Everything that a report says, before it is written as text, Markdown or a page."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from statistics import median
@@ -14,8 +14,11 @@ from inerd_train.report.pools import MERGED, Pool, Pools
 from inerd_train.report.published import corpus_order
 from inerd_train.runs.grid import Cell, Figure, Grid, GridRow, markdown_grid, markdown_text, print_grid
 from inerd_train.runs.predictions import KINDS
+from inerd_train.runs.scores import remarks
 from inerd_train.runtime.errors import InerdError
 
+SHOWN_THRESHOLDS = (0.0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9)
+MOST_CONFUSIONS = 12
 MOST_POOLS_IN_DETAIL = 4
 """Above this, the terminal leaves per-type scores and errors to the files."""
 
@@ -26,6 +29,7 @@ class CorpusDetails:
     pools: list[Pool]
     errors: Grid
     per_type: Grid
+    thresholds: Grid
 
 
 class Report:
@@ -45,15 +49,29 @@ class Report:
         setups.rows = [GridRow([setup.full_name, setup.details]) for setup in pools.setups if setup.details]
         self.gaps = self._gaps()
         tables = paper_tables(self.pools)
+        for grid in tables[-1:]:
+            repeated = {
+                pool.corpus: count
+                for pool in self.pools
+                for _, s in pool.scored
+                if (count := s.get("also_in_training"))
+            }
+            if repeated:
+                counts = ", ".join(f"{count:,} of {corpus}" for corpus, count in repeated.items())
+                grid.notes.append(f"Scored sentences that are also in the training data: {counts}.")
         if unplaced := sum(not run.config for run in runs):
             for grid in tables:
                 grid.notes.append(f"Runs that have not started or cannot be read ({unplaced}) are only under Gaps.")
         grids = [*tables, setups, self._differences(list(by_split.values()))]
         self.tables = [grid for grid in grids if grid.rows]
         self.details = [
-            CorpusDetails(title, group, self._errors(title, group), _per_type(title, group))
+            CorpusDetails(
+                title, group, self._errors(title, group), _per_type(title, group), self._thresholds(title, group)
+            )
             for title, group in by_split.items()
         ]
+        shown = [(run, pool.corpus) for each in self.details for pool, run, _ in self.with_errors(each)]
+        self.error_pages = {key: f"errors/{number}-{key[1]}.html" for number, key in enumerate(shown, 1)}
         self.run_list = self._run_list()
 
     def print(self) -> None:
@@ -62,7 +80,17 @@ class Report:
             print_grid(grid)
 
     def markdown(self) -> str:
-        return "\n".join([f"# {markdown_text(self.title)}\n", *map(markdown_grid, self._grids(in_detail=True))])
+        more = [each.thresholds for each in self.details]
+        more += [self.confusion(*key) for key in self.error_pages]
+        grids = self._grids(in_detail=True) + [grid for grid in more if grid.rows]
+        return "\n".join([f"# {markdown_text(self.title)}\n", *map(markdown_grid, grids)])
+
+    def with_errors(self, details: CorpusDetails) -> Iterator[tuple[Pool, ReportedRun, Analysis]]:
+        """Each setup's first run, unless it made no error."""
+        for pool in details.pools:
+            run, _ = pool.scored[0]
+            if (analysis := self.analyses.get((run, pool.corpus))) and analysis.examples:
+                yield pool, run, analysis
 
     def _grids(self, in_detail: bool) -> list[Grid]:
         more = [*(grid for details in self.details for grid in (details.errors, details.per_type)), self.run_list]
@@ -134,7 +162,17 @@ class Report:
         ]
 
     def _errors(self, title: str, pools: list[Pool]) -> Grid:
-        kinds = KINDS if any(pool.decoding == "free" for pool in pools) else KINDS[:-1]
+        seen = [
+            self.analyses[run, pool.corpus]
+            for pool in pools
+            for run in pool.runs
+            if (run, pool.corpus) in self.analyses
+        ]
+        rare = {
+            "invented": any(pool.decoding == "free" for pool in pools),
+            "unreachable": any(each.kinds["unreachable"] for each in seen),
+        }
+        kinds = [kind for kind in KINDS if rare.get(kind, True)]
         grid = Grid(f"Errors by kind: {title}", ["model", "precision", "recall", "F1", *kinds])
         counts = [
             [self.analyses[run, pool.corpus].kinds for run, _ in pool.scored if (run, pool.corpus) in self.analyses]
@@ -147,7 +185,30 @@ class Report:
                 values = [seed[kind] for seed in seeds]
                 cells.append(_shaded(mean_figure(values, decimals=1 if values[1:] else 0), most) if values else NONE)
             grid.rows.append(GridRow(cells))
+            grid.notes += remarks(f"{pool.name} on {pool.corpus}", pool.scored[0][1])
         return explained(grid)
+
+    def _thresholds(self, title: str, pools: list[Pool]) -> Grid:
+        """Each setup's first run."""
+        grid = Grid(f"By threshold: {title}", ["model", "score", *map(str, SHOWN_THRESHOLDS)], text_columns=2)
+        for pool in pools:
+            if analysis := self.analyses.get((pool.scored[0][0], pool.corpus)):
+                points = [point for point in analysis.by_threshold if point["threshold"] in SHOWN_THRESHOLDS]
+                for name, score in ((pool.name, "precision"), ("", "recall"), ("", "f1")):
+                    cells: list[Cell] = [name, score.replace("f1", "F1"), *(f"{point[score]:.2f}" for point in points)]
+                    grid.rows.append(GridRow(cells, opens_section=bool(name)))
+        return grid
+
+    def confusion(self, run: ReportedRun, corpus: str) -> Grid:
+        """As a list of the commonest pairs, which stays readable with many types."""
+        table = self.analyses[run, corpus].confusion
+        pairs = sorted((-n, gold, said) for gold, row in table.items() for said, n in row.items() if gold != said)
+        grid = Grid(
+            f"Confusions: {run.name}, {corpus}", ["gold", "predicted", "entities", "of that gold type"], text_columns=2
+        )
+        for count, gold, said in pairs[:MOST_CONFUSIONS]:
+            grid.rows.append(GridRow([gold, said, f"{-count:,}", f"{-count / sum(table[gold].values()):.0%}"]))
+        return grid
 
     def _run_list(self) -> Grid:
         header = ["run", "command", "model", "state", "seed", "steps", "training time", "tokens/s"]

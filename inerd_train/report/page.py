@@ -9,19 +9,15 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader
 
-from inerd_train.corpora.corpus import Span
-from inerd_train.report.analysis import Analysis
-from inerd_train.report.content import CorpusDetails, Report
+from inerd_train.report.content import Report
 from inerd_train.report.figures import SYMBOLS
 from inerd_train.report.finding import ReportedRun
-from inerd_train.report.pools import Pool
 from inerd_train.report.published import corpora_name
+from inerd_train.runs.error_analysis import readings
 from inerd_train.runs.grid import Grid, as_figure
-from inerd_train.runs.highlight import PAGE_END, Highlight, highlight, page_start
-from inerd_train.runs.predictions import KINDS, Invention, Mistake, Prediction, ScoredSpan
+from inerd_train.runs.highlight import PAGE_END, page_start
+from inerd_train.runs.predictions import KINDS
 
-CONTEXT_WORDS = 12
-LONGEST_INVENTION = 200
 WIDEST_NUMBER = 9
 SIGNS = "".join(SYMBOLS.values()) + "!*"
 
@@ -78,7 +74,7 @@ class Chart:
 def page(report: Report) -> str:
     templates = Environment(loader=PackageLoader("inerd_train.report", ""), autoescape=True, trim_blocks=True)
     templates.filters["figure"] = as_figure
-    helpers = {"number_widths": _number_widths, "with_examples": _with_examples, "readings": _readings}
+    helpers = {"number_widths": _number_widths, "readings": readings}
     body = templates.get_template("page.html").render(
         report=report, curves=list(_curves(report)), kinds=KINDS, signs=SIGNS, **helpers
     )
@@ -110,38 +106,3 @@ def _curves(report: Report) -> Iterator[tuple[str, dict[str, int], list[Chart]]]
         charts = [("Training loss", losses, True), ("Validation F1", scores, False)]
         drawn = [Chart(name, lines, zero) for name, lines, zero in charts if any(line.points for line in lines)]
         yield title, {name: styles[name] for name in names}, drawn
-
-
-def _with_examples(report: Report, details: CorpusDetails) -> Iterator[tuple[Pool, ReportedRun, Analysis]]:
-    """Each pool's first run, if it made mistakes."""
-    for pool in details.pools:
-        run, _ = pool.scored[0]
-        if (analysis := report.analyses.get((run, pool.corpus))) and analysis.examples:
-            yield pool, run, analysis
-
-
-def _readings(prediction: Prediction, mistake: Mistake) -> tuple[str, str]:
-    """The gold and the predicted reading of the words around one mistake, as HTML."""
-    words = prediction.words
-    if isinstance(mistake.predicted, Invention):
-        text, label = mistake.predicted
-        text = text[:LONGEST_INVENTION]
-        gold = _marked(words, prediction.gold, 0, len(words))
-        predicted = highlight(text, [Highlight(0, len(text), label[:LONGEST_INVENTION])])
-    else:
-        spans = [span for span in (mistake.gold, mistake.predicted) if span]
-        start = max(min(span.start for span in spans) - CONTEXT_WORDS, 0)
-        end = min(max(span.end for span in spans) + CONTEXT_WORDS, len(words))
-        gold = _marked(words, [mistake.gold] if mistake.gold else [], start, end)
-        predicted = _marked(words, [mistake.predicted] if mistake.predicted else [], start, end)
-    return gold, predicted
-
-
-def _marked(words: list[str], spans: list[Span] | list[ScoredSpan], start: int, end: int) -> str:
-    opening = "… " if start else ""
-    marks = []
-    for span in spans:
-        first = len(opening) + sum(len(word) + 1 for word in words[start : span.start])
-        note = f"score {span.score:.2f}" if isinstance(span, ScoredSpan) else ""
-        marks.append(Highlight(first, first + len(" ".join(words[span.start : span.end])), span.type, note))
-    return highlight(opening + " ".join(words[start:end]) + (" …" if end < len(words) else ""), marks)

@@ -8,7 +8,10 @@ from inerd_train.report.content import Report
 from inerd_train.report.finding import ReportedRun, find_runs
 from inerd_train.report.page import page
 from inerd_train.report.published import corpus_order
-from inerd_train.runs.tracking import CONNECT_SECONDS, connect
+from inerd_train.runs.error_analysis import error_page
+from inerd_train.runs.folder import RunFolder
+from inerd_train.runs.predictions import read_predictions
+from inerd_train.runs.tracking import CONNECT_SECONDS, connect, team_and_project
 from inerd_train.runtime.errors import InerdError
 from inerd_train.runtime.files import write_text
 from inerd_train.runtime.ranks import say
@@ -24,6 +27,9 @@ def publish(paths: Sequence[Path], output_dir: Path | None, wandb: bool) -> None
     if output_dir:
         write_text(output_dir / "report.md", report.markdown())
         write_text(output_dir / "report.html", page(report))
+        for (run, corpus), name in report.error_pages.items():
+            predictions = read_predictions(RunFolder(run.folder).predictions / f"{corpus}.jsonl")
+            write_text(output_dir / name, error_page(f"Errors of {run.name} on {corpus}", predictions))
         say(f"\nWrote report.md and report.html in {output_dir}")
     else:
         say("\nAdd --output-dir DIR for Markdown and a page with curves and examples of errors.")
@@ -46,7 +52,7 @@ def save_dashboards(title: str, runs: Sequence[ReportedRun]) -> list[str]:
         if not entity:
             raise InerdError("Your W&B account has no default team. Set WANDB_ENTITY.")
         return [
-            _workspace(title, entity, project, [run for run in started if run.settings["wandb_project"] == project])
+            _workspace(title, project, entity, [run for run in started if run.settings["wandb_project"] == project])
             .save()
             .url
             for project in dict.fromkeys(run.settings["wandb_project"] for run in started)
@@ -55,7 +61,7 @@ def save_dashboards(title: str, runs: Sequence[ReportedRun]) -> list[str]:
         raise InerdError(f"W&B did not save the dashboard: {error}") from error
 
 
-def _workspace(title: str, entity: str, project: str, runs: list[ReportedRun]) -> Any:
+def _workspace(title: str, project: str, default_team: str, runs: list[ReportedRun]) -> Any:
     import wandb_workspaces.reports.v2 as panels
     import wandb_workspaces.workspaces as views
 
@@ -80,8 +86,7 @@ def _workspace(title: str, entity: str, project: str, runs: list[ReportedRun]) -
         "Tables": [panels.WeavePanelSummaryTable(table_name=name) for name in tables],
     }
     return views.Workspace(
-        entity=entity,
-        project=project,
+        **team_and_project(project, default_team),
         name=title.encode("ascii", "replace").decode(),  # The library refuses emoji and some other letters.
         sections=[views.Section(name=name, panels=content, is_open=True) for name, content in sections.items()],
         settings=views.WorkspaceSettings(x_axis="step", max_runs=min(max(len(runs), 10), 100)),

@@ -8,12 +8,13 @@ from typing import Any, Literal
 import yaml
 from filelock import FileLock, Timeout
 
+from inerd_train.runs.error_analysis import error_page
 from inerd_train.runs.predictions import Prediction, write_predictions
 from inerd_train.runtime.errors import InerdError
 from inerd_train.runtime.files import write_text
 
 FORMAT_VERSION = 1
-_OWN_NAMES = ("history.jsonl", "metrics.json", "model", "checkpoints", "predictions")
+_OWN_NAMES = ("history.jsonl", "metrics.json", "model", "checkpoints", "predictions", "errors")
 
 State = Literal["running", "stopped", "failed", "finished"]
 
@@ -115,4 +116,5 @@ class RunFolder:
     def write_scores(self, metrics: dict[str, Any], predictions: dict[str, list[Prediction]]) -> None:
         for corpus, sentences in predictions.items():
             write_predictions(self.predictions / f"{corpus}.jsonl", sentences)
+            write_text(self.path / "errors" / f"{corpus}.html", error_page(f"Errors on {corpus}", sentences))
         write_text(self.path / "metrics.json", json.dumps(metrics, indent=2) + "\n")

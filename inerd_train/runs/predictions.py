@@ -1,27 +1,23 @@
 """A scored sentence, its mistakes, and its line in a run's `predictions/<dataset>.jsonl`."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from inerd_train.corpora.corpus import ScoredSpan, Span
+from inerd_train.corpora.corpus import ScoredSpan, Span, Unplaced
 from inerd_train.runtime.errors import InerdError
 from inerd_train.runtime.files import atomic
-
-
-class Invention(NamedTuple):
-    """Output of free decoding that is malformed, of no listed type, or not in the sentence. It counts as wrong."""
-
-    text: str
-    type: str
 
 
 class Prediction(NamedTuple):
     words: list[str]
     gold: list[Span]
     predicted: list[ScoredSpan]
-    invented: list[Invention]
+    invented: list[Unplaced]
+    """Output of free decoding that is malformed, of no listed type, or not in the sentence. It counts as wrong."""
+    unreachable: Sequence[Unplaced] = ()
+    """Gold that is not whole words of the sentence. It counts as missed."""
 
 
 def write_predictions(path: Path, predictions: Iterable[Prediction]) -> None:
@@ -34,6 +30,8 @@ def write_predictions(path: Path, predictions: Iterable[Prediction]) -> None:
             }
             if prediction.invented:
                 line["invented"] = [invention._asdict() for invention in prediction.invented]
+            if prediction.unreachable:
+                line["unreachable"] = [entity._asdict() for entity in prediction.unreachable]
             file.write(json.dumps(line, ensure_ascii=False) + "\n")
 
 
@@ -62,17 +60,18 @@ def _parse(line: bytes) -> Prediction:
         row["tokens"],
         [Span(*_place(span)) for span in row["gold"]],
         [ScoredSpan(*_place(span), float(span["score"])) for span in row["predicted"]],
-        [Invention(**invention) for invention in row.get("invented", ())],
+        [Unplaced(**invention) for invention in row.get("invented", ())],
+        tuple(Unplaced(**entity) for entity in row.get("unreachable", ())),
     )
 
 
-KINDS = ("wrong type", "wrong boundary", "missed", "spurious", "invented")
+KINDS = ("wrong type", "wrong boundary", "missed", "spurious", "unreachable", "invented")
 
 
 class Mistake(NamedTuple):
     kind: str
-    gold: Span | None
-    predicted: ScoredSpan | Invention | None
+    gold: Span | Unplaced | None
+    predicted: ScoredSpan | Unplaced | None
 
 
 def mistakes(prediction: Prediction) -> list[Mistake]:
@@ -90,8 +89,9 @@ def mistakes(prediction: Prediction) -> list[Mistake]:
         extra.remove(nearest)
         result.append(Mistake("wrong type" if nearest[:2] == gold[:2] else "wrong boundary", gold, nearest))
     result += [Mistake("spurious", None, span) for span in extra]
+    result += [Mistake("unreachable", entity, None) for entity in prediction.unreachable]
     return result + [Mistake("invented", None, invention) for invention in prediction.invented]
 
 
-def mention(words: list[str], span: Span | ScoredSpan | Invention) -> str:
-    return span.text if isinstance(span, Invention) else " ".join(words[span.start : span.end])
+def mention(words: list[str], span: Span | ScoredSpan | Unplaced) -> str:
+    return span.text if isinstance(span, Unplaced) else " ".join(words[span.start : span.end])

@@ -17,7 +17,7 @@ from inerd_train.runs.folder import RunFolder, State
 from inerd_train.runs.identity import default_folder, differences, run_identity, split_fingerprints
 from inerd_train.runs.predictions import Prediction
 from inerd_train.runs.scores import print_scores
-from inerd_train.runs.tracking import Tracker
+from inerd_train.runs.tracking import Tracker, sweep_run_id
 from inerd_train.runtime import device, ranks
 from inerd_train.runtime.errors import InerdError
 from inerd_train.runtime.settings import RunSettings
@@ -31,9 +31,16 @@ class Recorder:
     """Writes a run's folder and its mirror in W&B. Every rank has one, and only the main rank's writes."""
 
     def __init__(
-        self, command: str, settings: RunSettings, format: Format, source: ModelSource, corpora: Sequence[Corpus]
+        self,
+        command: str,
+        settings: RunSettings,
+        format: Format,
+        source: ModelSource,
+        corpora: Sequence[Corpus],
+        first_rules: bool,
     ) -> None:
         self._command, self._settings, self._source = command, settings, source
+        self._first_rules = first_rules
         self._data = {corpus.name: split_fingerprints(corpus) for corpus in corpora}
         self._identity = run_identity(command, settings, format, source, corpora)
         self.folder = RunFolder(settings.output_dir or default_folder(self._identity, source, corpora))
@@ -98,11 +105,12 @@ class Recorder:
             },
             "format": asdict(format),
             "data": self._data,
+            "first_rules": self._first_rules,
             "ranks": ranks.world_size(),
             "device": device.describe(),
             "versions": {"python": platform.python_version(), **{name: version(name) for name in LIBRARIES}},
             "identity": self._identity,
-            "wandb_id": self.earlier.get("wandb_id") or secrets.token_hex(6),
+            "wandb_id": self.earlier.get("wandb_id") or sweep_run_id() or secrets.token_hex(6),
         }
         config = json.loads(json.dumps(config, default=str))  # Paths become text.
         self.folder.write_config(config)

@@ -1,6 +1,6 @@
 """Strict span F1, as seqeval gives it, the set F1 of most generative NER papers, and their table. All in percent."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -16,13 +16,16 @@ class Counts(NamedTuple):
 
 def span_counts(prediction: Prediction) -> Counts:
     gold, predicted = set(prediction.gold), {span[:3] for span in prediction.predicted}
-    return Counts(len(predicted & gold), len(predicted) + len(prediction.invented), len(gold))
+    return Counts(
+        len(predicted & gold), len(predicted) + len(prediction.invented), len(gold) + len(prediction.unreachable)
+    )
 
 
 def set_counts(prediction: Prediction) -> Counts:
     """Count a sentence's distinct (type, text) pairs, wherever they stand."""
     words = prediction.words
     gold = {(span.type, *words[span.start : span.end]) for span in prediction.gold}
+    gold |= {("", *entity) for entity in prediction.unreachable}
     predicted = {(span.type, *words[span.start : span.end]) for span in prediction.predicted}
     return Counts(len(predicted & gold), len(predicted) + len(prediction.invented), len(gold))
 
@@ -39,7 +42,9 @@ def score(predictions: Sequence[Prediction]) -> dict[str, Any]:
     """An invention is a false positive, and counts against its type too if some span has that type."""
     from seqeval.metrics.sequence_labeling import precision_recall_fscore_support as seqeval_scores
 
-    labels = sorted({span.type for row in predictions for spans in (row.gold, row.predicted) for span in spans})
+    labels = sorted(
+        {span.type for row in predictions for spans in (row.gold, row.predicted, row.unreachable) for span in spans}
+    )
     gold, predicted = _tags(predictions, labels)
     precision, recall, f1, _ = seqeval_scores([gold], [predicted], average="micro", zero_division=0)
     by_type = seqeval_scores([gold], [predicted], average=None, zero_division=0)
@@ -74,6 +79,9 @@ def _tags(predictions: Sequence[Prediction], labels: list[str]) -> tuple[list[st
         for span in found.union(row.gold):
             gold.append(tag[span[2]] if span in row.gold else "O")
             predicted.append(tag[span[2]] if span in found else "O")
+        for entity in row.unreachable:
+            gold.append(tag[entity.type])
+            predicted.append("O")
         for invention in row.invented:
             gold.append("O")
             predicted.append(tag.get(invention.type, unknown))
@@ -101,6 +109,20 @@ def caveats(corpus: str, scores: dict[str, Any]) -> list[str]:
     return [caveat for caveat in CAVEATS if applies[caveat]]
 
 
+def remarks(corpus: str, scores: dict[str, Any]) -> Iterator[str]:
+    """What else a reader of one entry of metrics.json must know."""
+    if count := scores.get("also_in_training"):
+        yield f"{corpus}: {count:,} of the {scores['sentences']:,} sentences are also in the training data."
+    if count := scores.get("seen_and_left_out"):
+        yield f"{corpus}: {count:,} more sentences are left out, since the model was trained or validated on them."
+    if count := scores.get("unreachable"):
+        yield f"{corpus}: {count:,} entities are not whole words of one sentence, and count as missed."
+    if labels := scores.get("unknown_labels"):
+        yield f"{corpus}: the model never learnt the labels {', '.join(labels):.300}. --type-names can map them."
+    if threshold := scores.get("best_threshold"):
+        yield f"{corpus}: on validation, F1 is best with --threshold {threshold}."
+
+
 def marked(name: str, marks: Iterable[str]) -> str:
     listed = ", ".join(marks)
     return f"{name} ({listed})" if listed else name
@@ -122,7 +144,7 @@ def _grid(metrics: dict[str, Any]) -> Grid:
     if len(metrics) > 1:
         means = (f"{fmean(scores[name] for scores in metrics.values()):.2f}" for name in SCORES)
         grid.rows.append(GridRow(["mean", "", "", "", *means], opens_section=True))
-    grid.notes = list(met.values())
+    grid.notes = [*met.values(), *(note for corpus, scores in metrics.items() for note in remarks(corpus, scores))]
     return grid
 
 

@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 from statistics import fmean
 from typing import Any
+from unittest.mock import patch
 
 from inerd_train.runs.predictions import Prediction, mention, mistakes
 from inerd_train.runs.scores import SCORES, caveats
@@ -18,6 +19,7 @@ CONNECT_SECONDS = 10
 FINISH_SECONDS = 30
 ERRORS_PER_CORPUS = 1000
 
+_COUNTS = ("also_in_training", "best_threshold")
 _CLOCKS = ("step", "epoch", "seconds")
 _TYPE_COLUMNS = ("precision", "recall", "f1", "support")
 
@@ -29,6 +31,17 @@ def connect() -> bool:
 
     mode = wandb.setup(wandb.Settings(silent=True)).settings.mode
     return mode not in ("offline", "dryrun", "disabled") and wandb.login(prompt=False, verify=False)
+
+
+def team_and_project(project: str, default_team: str | None = None) -> dict[str, Any]:
+    """W&B's arguments for a project that may be written as `team/name`."""
+    team, _, name = project.rpartition("/")
+    return {"project": name, "entity": team or default_team}
+
+
+def sweep_run_id() -> str | None:
+    """Under `wandb agent`, the sweep has chosen the run's id."""
+    return os.environ.get("WANDB_RUN_ID") if os.environ.get("WANDB_SWEEP_ID") else None
 
 
 class Tracker:
@@ -56,9 +69,13 @@ class Tracker:
         import wandb
 
         try:
-            self._run = self._open("online") if connect() else None
+            # Synced after a later part, an earlier one would overwrite the final figures.
+            parts = self._folder.glob("wandb/offline-run-*/*.wandb")
+            can_connect, waits = connect(), any(not Path(f"{part}.synced").exists() for part in parts)
+            self._run = self._open("online") if can_connect and not waits else None
             mode = wandb.setup().settings.mode
             reason = "no API key" if mode == "online" else f"its mode is {mode}"
+            reason = "an earlier part of this run is not synced yet" if can_connect else reason
         except wandb.Error as error:
             mode, reason = "offline", f"could not connect: {_first_line(error)}"
             wandb.teardown()  # Or the client would go on trying to reach the server.
@@ -81,7 +98,7 @@ class Tracker:
             id=self._config["wandb_id"],
             resume="allow",
             reinit="create_new",
-            project=settings["wandb_project"],
+            **team_and_project(settings["wandb_project"]),
             group=settings["wandb_group"],
             job_type=self._config["command"],
             name=_run_name(self._folder, settings["wandb_group"]),
@@ -142,7 +159,9 @@ class Tracker:
                     for row in islice(_error_rows(sentences), ERRORS_PER_CORPUS)
                 ]
                 tables["errors"] = wandb.Table(columns, rows)
-            self._run.log(tables)
+            # Offline, tables wait where they are staged, and the folder may be synced from another machine.
+            with patch.dict(os.environ, {"WANDB_DATA_DIR": str(self._folder / "wandb")}):
+                self._run.log(tables)
 
     def finish(self, failed: bool) -> None:
         run, self._run = self._run, None
@@ -172,6 +191,7 @@ def _summary(metrics: dict[str, Any]) -> dict[str, Any]:
     for corpus, scores in metrics.items():
         split = scores["split"]
         summary |= {f"{split}/{corpus}/{name}": scores[name] for name in (*SCORES, "sentences")}
+        summary |= {f"{split}/{corpus}/{name}": scores[name] for name in _COUNTS if scores.get(name) is not None}
         summary[f"{split}/{corpus}/caveats"] = ", ".join(caveats(corpus, scores))
         for name in "f1", "set_f1":
             for_mean[f"{split}/mean_{name}"].append(scores[name])

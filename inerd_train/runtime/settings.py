@@ -3,6 +3,7 @@
 `None` means that the command chooses.
 """
 
+import codecs
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -28,10 +29,20 @@ Switch = Annotated[bool, Parameter(negative="")]
 
 LORA_RANK, LORA_ALPHA = 16, 32
 
+
+def _known_encoding(_: object, name: str) -> None:
+    try:
+        "".encode(name), codecs.lookup(name)
+    except LookupError:
+        raise ValueError("Name a text encoding, such as cp1252, latin-1 or utf-16.") from None
+
+
+Encoding = Annotated[str, Parameter(validator=_known_encoding)]
+
 # These say where and how fast a run goes. Every other setting makes another experiment: see runs/identity.py.
 LOGISTICS = frozenset(
     {
-        *("data_dir", "base_model", "trust_remote_code", "recipe", "output_dir", "local_rank"),
+        *("data_dir", "encoding", "base_model", "trust_remote_code", "recipe", "output_dir", "local_rank"),
         *("wandb_project", "wandb_group", "wandb_errors", "save_steps", "save_minutes", "keep_checkpoints"),
         *("deepspeed", "micro_batch_tokens", "activation_checkpointing", "compile"),
     }
@@ -48,8 +59,10 @@ class DataSettings:
     sample, a path, or hf:owner/name."""
     data_dir: Annotated[Path | None, Parameter(env_var="INERD_DATA_DIR")] = None
     """Folder of corpora on disk. What is missing there is downloaded."""
+    encoding: Encoding = "utf-8"
+    """The encoding of your text files."""
     type_names: Path | None = None
-    """YAML file that maps your labels to readable type names."""
+    """YAML file that maps your labels to readable type names. Labels with one name become one type."""
     overlaps: Literal["keep", "longest", "error"] = "keep"
     """What to do about nested and overlapping spans in your data."""
     model: str | None = None
@@ -95,6 +108,8 @@ class RunSettings(DataSettings):
 class EvaluateSettings(RunSettings):
     decoding: Decoding = "informed"
     """free drops the grammar: the paper's ablation."""
+    threshold: Annotated[float, Parameter(validator=Number(gte=0, lte=1))] = 0.0
+    """Drop entities that score less, as predict does."""
 
 
 @Parameter(name="*")
@@ -163,6 +178,8 @@ class PredictSettings:
     """text makes a file one document, and lines makes each line one. Default: from the file's name."""
     text_column: str | None = None
     """The column or key that holds the text. The others are kept. Default: text."""
+    encoding: Encoding = "utf-8"
+    """The encoding of the input."""
     output: Annotated[Path | None, Parameter(alias="-o")] = None
     """Write to this file. The same command on the same file resumes. Default: standard output."""
     format: OutputFormat | None = None

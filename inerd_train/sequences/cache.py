@@ -15,7 +15,7 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
-from inerd_train.corpora.corpus import Corpus, Sentence
+from inerd_train.corpora.corpus import Corpus, Sentence, text_key
 from inerd_train.runtime.files import atomic, cache_dir
 from inerd_train.sequences.format import Format, Mention, Tokens
 from inerd_train.sequences.grammar import Grammar
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from datasets import Dataset
 
 # Part of the key: raise it when the columns or the way words become ids change.
-CACHE_FORMAT = 3
+CACHE_FORMAT = 4
 BATCH_SENTENCES = 4096
 _HYPHEN = re.compile(r"-(?:(?<=[^\W\d]-)|(?<=[^\W\d] -)( ))[^\W\d]")
 
@@ -70,8 +70,11 @@ class PreparedSplit:
         ]
 
     def column(self, name: str) -> NDArray[np.int64]:
-        """A count for each sentence: `tokens`, `mention_tokens` or `entities`."""
+        """A count for each sentence: `tokens`, `mention_tokens`, `entities`, or `lost` for unreachable ones."""
         return self.dataset.data.column(name).to_numpy().astype(np.int64)
+
+    def keys(self, rows: NDArray[np.int64]) -> NDArray[np.uint64]:
+        return self.dataset.data.column("key").to_numpy()[rows]
 
     def sample(self, size: int | None, seed: int) -> NDArray[np.int64]:
         """Row numbers, in order. A smaller sample is part of a larger one."""
@@ -107,6 +110,9 @@ def _write(path: Path, corpus: Corpus, split: str, vocabulary: Vocabulary) -> di
             "tokens": pa.int32(),
             "mention_tokens": pa.int32(),
             "entities": pa.int32(),
+            "unreachable": pa.list_(pa.list_(pa.string())),  # text, label
+            "lost": pa.int32(),
+            "key": pa.uint64(),
         }
     )
     counts = dict.fromkeys(("sentences", "entities", "tokens", "misplaced", "overlapping", "hyphen_balance"), 0)
@@ -124,10 +130,11 @@ def _rows(
     grammar = Grammar(
         vocabulary, Format().for_training(nested=True), ["entity"]
     )  # Types play no part in where a mention lands.
-    for words, spans in sentences:
+    for sentence in sentences:
+        (words, spans), unreachable = sentence, getattr(sentence, "unreachable", [])
         tokens = vocabulary.sentence(words)
         counts["sentences"] += 1
-        counts["entities"] += len(spans)
+        counts["entities"] += len(spans) + len(unreachable)
         counts["tokens"] += len(tokens.ids)
         counts["overlapping"] += sum(second.start < first.end for first, second in pairwise(spans))
         counts["hyphen_balance"] += sum(1 if spaced else -1 for spaced in _HYPHEN.findall(" ".join(words)))
@@ -141,4 +148,7 @@ def _rows(
             len(tokens.ids),
             sum(tokens.bounds[span.end] - tokens.bounds[span.start] for span in spans),
             len(spans),
+            unreachable,
+            len(unreachable),
+            text_key(words),
         )

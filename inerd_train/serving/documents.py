@@ -34,15 +34,19 @@ def is_stream(path: Path) -> bool:
     return path == STDIN or not path.is_file()
 
 
-def read_documents(path: Path, format: InputFormat | None, text_column: str | None) -> Iterator[Document]:
+def read_documents(
+    path: Path, format: InputFormat | None, text_column: str | None, encoding: str
+) -> Iterator[Document]:
     format = format or _SUFFIXES.get(format_suffix(path))
     column = text_column or "text"
     if format == "parquet" and is_stream(path):
         raise InerdError("Parquet cannot be read from a pipe, because its index is at the end. Pass the file's path.")
     if format in ("csv", "parquet"):
-        yield from _documents(path, _csv_rows(path, column) if format == "csv" else parquet_rows(path)[1], column)
+        yield from _documents(
+            path, _csv_rows(path, column, encoding) if format == "csv" else parquet_rows(path)[1], column
+        )
         return
-    with open_bytes(path) as stream:
+    with open_bytes(path, encoding) as stream:
         # A stream has no name to go by.
         if format == "jsonl" or (not format and is_stream(path) and _JSON_START.match(stream.peek(8))):
             yield from _documents(path, json_rows_of(path, stream), column)
@@ -75,9 +79,12 @@ def _find_column(names: Iterable[str], wanted: str) -> str | None:
     return wanted if wanted in names else next((name for name in names if name.casefold() == wanted.casefold()), None)
 
 
-def _csv_rows(path: Path, column: str) -> Rows:
+def _csv_rows(path: Path, column: str, encoding: str) -> Rows:
     names, rows = read_csv(
-        path, lambda names: _find_column(names, column) is not None, f"a column {column!r} (see --text-column)"
+        path,
+        lambda names: _find_column(names, column) is not None,
+        f"a column {column!r} (see --text-column)",
+        encoding,
     )
     keys = distinct(names)
     for number, cells in rows:

@@ -3,7 +3,6 @@
 import re
 import signal
 import sys
-import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import islice
@@ -56,9 +55,7 @@ class TaggingJob:
         self.types, more_files = types_and_files(settings.types)
         self.files = _checked(files + more_files, settings.output)
         self.source = fetch_trained_model(settings.model, settings.base_model, settings.trust_remote_code)
-        if warning := choose_types(self.source.record, self.types).warning:
-            ranks.say(f"warning: {warning}")
-            warnings.filterwarnings("ignore", module=__name__)  # The tagger would repeat it on every rank.
+        choose_types(self.source.record, self.types)  # Types that it cannot find are refused before it loads.
         self.documents = self._read()
         self.unwritten: list[Entity] = []
 
@@ -92,7 +89,9 @@ class TaggingJob:
 
     def _read(self) -> Iterator[Document]:
         for file in self.files:
-            yield from read_documents(file, self.settings.input_format, self.settings.text_column)
+            yield from read_documents(
+                file, self.settings.input_format, self.settings.text_column, self.settings.encoding
+            )
 
     def _open_output(self) -> tuple[int, int | None]:
         """Return the number of documents that are done and, if it can be known, of characters that are not."""
@@ -177,7 +176,7 @@ def types_and_files(values: list[str] | None) -> tuple[list[str] | None, list[Pa
 
 
 def _is_input(value: str) -> bool:
-    # A suffix is enough, so that a mistyped file is reported and not searched for as a type.
-    if value == "-" or re.search(r"\.\w+$", value):
+    # A known suffix is enough, so that a mistyped file is reported and not searched for as a type.
+    if value == "-" or re.search(r"(?i)\.(txt|text|md|html?|[nd]*jsonl?|[ct]sv|parquet|pq|gz|log)$", value):
         return True
     return Path(value).exists() and not Path(value).is_dir()

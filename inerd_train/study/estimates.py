@@ -135,7 +135,7 @@ def _total(settings: RunSettings, split: str, most: int | None, merged: bool) ->
         names = [name for name in names if name not in CATALOGUE or CATALOGUE[name].repeats not in names]
     sentences = tokens = 0.0
     for name in names:
-        sizes = _sizes(name, settings.type_names, settings.overlaps)
+        sizes = _sizes(name, settings.type_names, settings.overlaps, settings.encoding)
         if (size := sizes.get(split) or sizes.get("validation")) and size.sentences:
             taken = min(size.sentences, most or size.sentences)
             sentences, tokens = sentences + taken, tokens + size.tokens * taken / size.sentences
@@ -143,12 +143,14 @@ def _total(settings: RunSettings, split: str, most: int | None, merged: bool) ->
 
 
 @cache
-def _sizes(name: str, type_names: Path | None, overlaps: str) -> dict[str, Size]:
+def _sizes(name: str, type_names: Path | None, overlaps: str, encoding: str) -> dict[str, Size]:
     if entry := CATALOGUE.get(name):
         counts = zip(SPLITS, entry.sentences, strict=True)
         return {split: Size(count, count * entry.tokens_per_sentence) for split, count in counts}
     sizes = {}
-    for split, content in open_corpora([name], type_names=type_names, overlaps=overlaps)[0].splits.items():
+    for split, content in open_corpora([name], type_names=type_names, overlaps=overlaps, encoding=encoding)[
+        0
+    ].splits.items():
         sentences = tokens = 0.0
         for words, spans in content.read():
             written = len(words) + sum(span.end - span.start for span in spans)

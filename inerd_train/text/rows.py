@@ -6,7 +6,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,11 +24,14 @@ Rows = Iterator[tuple[int | str, Any]]
 _ARRAY_OF_ROWS = re.compile(rb"\s*\[\s*[\[\]{]")
 # An opening bracket alone on its line starts an indented value.
 _INDENTED = re.compile(rb"\s*[\[{][ \t]*[\r\n]")
+_CELL = r'(?:"(?:[^"]|"")*+"|(?!")[^\t\r\n]*+)'
+_WHOLE_ROW = re.compile(rf"(?:{_CELL}\t)*+{_CELL}[\r\n]*")
+_OPEN_ROW = re.compile(rf'(?:{_CELL}\t)*+"(?:[^"]|"")*+')
 
 
-def json_rows(path: Path) -> Rows:
+def json_rows(path: Path, encoding: str) -> Rows:
     """The lines of JSON Lines, the items of a JSON array, or indented values one after another."""
-    with open_bytes(path) as stream:
+    with open_bytes(path, encoding) as stream:
         yield from json_rows_of(path, stream)
 
 
@@ -110,8 +113,9 @@ def find_header(
 def csv_rows(path: Path, header: Header, lines: Lines) -> Iterator[tuple[int, list[str]]]:
     """The rows in `lines`, which follow the header, each with its first line and as many cells as the header."""
     csv.field_size_limit(2**31 - 1)
-    reader = csv.reader((line for _, line in lines), delimiter=header.delimiter, strict=True)
-    width = len(header.names)
+    width, texts = len(header.names), (line for _, line in lines)
+    quoted = _with_literal_quotes(texts, width) if header.delimiter == "\t" else texts
+    reader = csv.reader(quoted, delimiter=header.delimiter, strict=True)
     number = header.line + 1
     try:
         for cells in reader:
@@ -127,14 +131,34 @@ def csv_rows(path: Path, header: Header, lines: Lines) -> Iterator[tuple[int, li
         raise fault(path, number, cause) from None
 
 
+def _fills(line: str, header: Header) -> bool:
+    """Whether a line has a cell under each of several names. It is then no title, and the "header" is a row."""
+    cells = next(csv.reader([line[:100_000]], delimiter=header.delimiter), [])
+    return len(cells) == len(header.names) > 1 and all(map(str.strip, cells))
+
+
+def _with_literal_quotes(lines: Iterator[str], width: int) -> Iterator[str]:
+    """Between tabs, most programs write quote marks as they are. Quote such rows, and leave a spreadsheet's alone."""
+    in_cell = False
+    for line, following in pairwise(chain(lines, [""])):
+        cells = line.rstrip("\r\n").split("\t")
+        if not in_cell and '"' in line and not _WHOLE_ROW.fullmatch(line):
+            may_go_on = _OPEN_ROW.fullmatch(line) and following.count("\t") != width - 1
+            in_cell = bool(following and (may_go_on or len(cells) != width))
+            line = line if in_cell else "\t".join('"{}"'.format(cell.replace('"', '""')) for cell in cells) + "\n"
+        elif in_cell:
+            in_cell = not _WHOLE_ROW.fullmatch(f'"{line}')
+        yield line
+
+
 def read_csv(
-    path: Path, is_header: Callable[[list[str]], bool], wanted: str
+    path: Path, is_header: Callable[[list[str]], bool], wanted: str, encoding: str
 ) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
     """A table's column names and its numbered rows, empty ones included. `wanted` describes the header for errors."""
-    lines = numbered_lines(path)
+    lines = numbered_lines(path, encoding)
     head = list(islice(lines, MAX_TITLE_LINES))
     header = find_header(head, is_header)
-    if header is None:
+    if header is None or any(_fills(line, header) for _, line in head[: header.line - 1]):
         first = head[0][1].strip()[:200] if head else ""
         raise fault(path, 1, f"found no header with {wanted}. The file starts with {first!r}.")
     return header.names, csv_rows(path, header, chain(head[header.line :], lines))

@@ -1,14 +1,16 @@
 """Raw text into sentences and words, cut as the training corpora are."""
 
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
-from itertools import pairwise
+from itertools import accumulate, compress, islice, pairwise
 
 import regex
 import sentencex
 
 Place = tuple[int, int]
+Cuts = tuple[str, ...]
+"""Where words are cut more finely than usual: any of hyphens, apostrophes, punctuation, digits and characters."""
+LineEnds = Callable[[str], Iterable[int]]
 
 # Both in characters. Text is split a passage at a time, so time is linear and memory flat whatever it holds.
 LONGEST_PASSAGE = 20_000
@@ -40,48 +42,86 @@ _WORD = regex.compile(
 _WORD_PART = regex.compile(_WORD.pattern.replace(_HYPHENS, ""), _WORD.flags)
 _INITIALS = regex.compile(r"(?:\p{L}{1,2}\.)+\p{L}")
 
-# Most line breaks only wrap a sentence. These end one.
-_LAST_LINE = regex.compile(
+_INNER_CUTS = {
+    "apostrophes": r"(?<=\w)(?=['\u2019]\w)|(?<=\w['\u2019])(?=\w)",
+    "punctuation": r"(?=[.,:/&@_#])|(?<=[.,:/&@_#])",
+    "digits": r"(?<=\d)(?=\p{L})|(?<=\p{L})(?=\d)",
+    "characters": r"\X",
+}
+
+# These end a sentence wherever they stand. Other line breaks do unless they wrap one.
+_LAYOUT = regex.compile(
     r"""
-      \n(?=[^\S\n]*\n) | [\f\u2029]                                         # a blank line, a page, a paragraph
-    | \n(?=[^\S\n]*(?:[-*\u2022]|\#+|\d\d?[.)])[ ])                         # before an item of a list
-    | \n(?<=^(?:(?!\b\p{Ll})[^\n]){1,40}\n)(?![^\S\n]*\p{Ll})               # after a heading or a name
-    | \n(?<=[^\n]{200}\n)                                                   # after a line that nobody wrapped
+      \n(?=[^\S\n]*\n) | [\t\f\u2029] | (?<!\S)\|(?!\S)                      # a blank line, a tab, a page, a cell
+    | \n(?=[^\S\n]*(?:[-*\u2022|]|\#+|\d\d?[.)])[ ])                        # before an item, a row or a heading
+    | \n(?<=^\#+[ ][^\n]{1,200}\n) | (?<=^\|[^\n]{0,2000})\|                # after a heading; a table's cell
+    | \n(?<=^(?:(?!\b\p{Ll}{4})[^\n]){1,40}(?<!\b\p{Ll}+[ ]?)\n)(?<=^\P{Ll}[^\n]*\n)(?![^\S\n]*\p{Ll})  # a title
     """,
     regex.VERBOSE | regex.MULTILINE,
 )
+_PARAGRAPH = regex.compile(r"(?m)^[^\S\n]*+\S[^\n]*+(?:\n[^\S\n]*+\S[^\n]*+)++")
+_FULL_STOP = regex.compile(r"""[.!?:;\u3002][\p{Pe}\p{Pf}"']*$""")
+_UNFINISHED = regex.compile(r"(?:[,&]|\b(?:a|an|the|of|and|or))$")
+# A line is full if the next word would pass this share of the longest. Proportional fonts leave lines that ragged.
+FULL_SHARE = 0.8
+LONGEST_WRAPPED_LINE = 200
 # sentencex never ends a sentence inside quotes or brackets, and the corpora do.
 _HIDDEN = regex.compile(r"""[^\S ]|[\p{Cs}\p{Ps}\p{Pe}\p{Pi}\p{Pf}"`]|\B'|'\B""")
 _CLOSERS = regex.compile(r"""[\p{Pe}\p{Pf}"']*""")
 _LAST_SPACE = regex.compile(r"(?r)\s")
 
 
-def split_text(text: str, keep_whole: Sequence[Place] = (), split_hyphens: bool = False) -> Iterator[list[Place]]:
-    """Yield each sentence as its words' (start, end) offsets in characters.
-
-    No sentence ends inside a `keep_whole` range, and words are cut at the edges of those ranges.
-    "London-based" is one word, or with `split_hyphens` three.
-    """
-    edges = sorted({edge for place in keep_whole for edge in place})
-    waiting = sorted(keep_whole, reverse=True)
-    start = kept_until = 0
-    for end in (first + end for first, last in passages(text) for end in _sentence_ends(text[first:last])):
-        while waiting and waiting[-1][0] < end:
-            kept_until = max(kept_until, waiting.pop()[1])
-        if end < min(kept_until, len(text)):
-            continue
-        if words := _words(text, start, end, _WORD_PART if split_hyphens else _WORD):
-            yield _cut(words, edges) if edges else words
-        start = end
+def _line_ends(text: str) -> Iterator[int]:
+    """The ends of sentences that only the layout shows."""
+    yield from (found.end() for found in _LAYOUT.finditer(text))
+    for paragraph in _PARAGRAPH.finditer(text) if "\n" in text else ():
+        lines = paragraph[0].split("\n")
+        ends = accumulate((len(line) + 1 for line in lines[:-1]), initial=paragraph.start())
+        yield from compress(islice(ends, 1, None), _ends_its_sentence([line.rstrip() for line in lines]))
 
 
-def passages(text: str) -> Iterator[Place]:
+def _ends_its_sentence(lines: list[str]) -> list[bool]:
+    """For each line but the last. Wrapped prose fills its lines and ends with a stop; messages do neither."""
+    width = min(max(map(len, lines)), LONGEST_WRAPPED_LINE)
+    full = [
+        FULL_SHARE * width < len(line) + 1 + len(following.split()[0]) and len(line) < LONGEST_WRAPPED_LINE
+        for line, following in pairwise(lines)
+    ]
+    telling = [is_full for is_full, line in zip(full, lines, strict=False) if not _FULL_STOP.search(line[-8:])]
+    if _FULL_STOP.search(lines[-1][-8:]):
+        wrapped = sum(telling) >= 0.6 * len(telling)
+    else:
+        wrapped = width >= 40 and (sum(telling) >= max(0.8 * len(telling), 3) or any(". " in line for line in lines))
+    return [
+        not ((wrapped and is_full) or _UNFINISHED.search(line[-8:])) for is_full, line in zip(full, lines, strict=False)
+    ]
+
+
+def split_text(text: str, cuts: Cuts = (), line_ends: LineEnds = _line_ends) -> Iterator[list[Place]]:
+    """Yield each sentence as its words' (start, end) offsets in characters."""
+    pattern, inner, start = _WORD_PART if "hyphens" in cuts else _WORD, _inner_cuts(cuts), 0
+    for first, last in passages(text, line_ends):
+        for end in _sentence_ends(text[first:last], line_ends):
+            if words := _words(text, start, first + end, pattern):
+                yield [part for word in words for part in _parts(text, word, inner)] if inner else words
+            start = first + end
+
+
+def cut_needed(text: str, edge: int) -> str:
+    """The cut that parts a word at this place."""
+    around = text[edge - 1 : edge + 1]
+    kinds = {"hyphens": f"[{_HYPHENS}]", "apostrophes": "['\u2019]", "punctuation": r"[.,:/&@_#]"}
+    kinds["digits"] = r"\d\p{L}|\p{L}\d"
+    return next((kind for kind, pattern in kinds.items() if regex.search(pattern, around)), "characters")
+
+
+def passages(text: str, line_ends: LineEnds = _line_ends) -> Iterator[Place]:
     """Cut a text between sentences into parts that split alone as they do in the whole. An empty text has one."""
     start = 0
     while len(text) - start > LONGEST_PASSAGE:
         ahead = text[start : start + LONGEST_PASSAGE]
         # What follows could undo the last few sentence ends.
-        ends = [end for end in _sentence_ends(ahead) if 0 < end < LONGEST_PASSAGE * 0.9]
+        ends = [end for end in _sentence_ends(ahead, line_ends) if 0 < end < LONGEST_PASSAGE * 0.9]
         if not ends:
             space = _LAST_SPACE.search(ahead)
             ends = [space.end() if space else LONGEST_PASSAGE]
@@ -90,9 +130,8 @@ def passages(text: str) -> Iterator[Place]:
     yield start, len(text)
 
 
-def _sentence_ends(passage: str) -> list[int]:
-    lines = passage.replace("\r\n", " \n").replace("\r", "\n")
-    ends = {len(passage), *(line.end() for line in _LAST_LINE.finditer(lines))}
+def _sentence_ends(passage: str, line_ends: LineEnds) -> list[int]:
+    ends = {len(passage), *line_ends(passage.replace("\r\n", " \n").replace("\r", "\n"))}
     for sentence in sentencex.get_sentence_boundaries("en", _HIDDEN.sub(" ", passage)):
         end = sentence["start_index"] + len(sentence["text"].rstrip())
         ends.add(_CLOSERS.match(passage, end).end())
@@ -121,9 +160,12 @@ def _is_abbreviation(word: str) -> bool:
     return word.isalpha() and len(sentencex.segment("en", f"Ask {word}. Smith about it")) == 1
 
 
-def _cut(words: list[Place], edges: list[int]) -> list[Place]:
-    return [
-        piece
-        for start, end in words
-        for piece in pairwise([start, *edges[bisect_right(edges, start) : bisect_left(edges, end)], end])
-    ]
+@lru_cache
+def _inner_cuts(cuts: Cuts) -> regex.Pattern | None:
+    patterns = [_INNER_CUTS[cut] for cut in (["characters"] if "characters" in cuts else cuts) if cut in _INNER_CUTS]
+    return regex.compile("|".join(patterns)) if patterns else None
+
+
+def _parts(text: str, word: Place, inner: regex.Pattern) -> Iterable[Place]:
+    start, end = word
+    return pairwise(sorted({start, *(start + found.end() for found in inner.finditer(text[start:end])), end}))

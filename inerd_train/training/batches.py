@@ -35,7 +35,10 @@ class TrainingSet:
 
     def __init__(self, split: PreparedSplit, rows: Indices, longest: Grammar, context: int) -> None:
         """`longest` has the longest type list that these sentences will be put behind."""
-        self.split = split
+        # A sentence with an entity that the model cannot write would teach it that there is none.
+        self.split, self.left_out = split, int((lost := split.column("lost")[rows] > 0).sum())
+        rows = rows[~lost]
+        self.keys = split.keys(rows)
         self._limit = window_tokens(longest, context)
         tokens, mention_tokens, entities = (
             split.column(name)[rows] for name in ("tokens", "mention_tokens", "entities")
@@ -129,13 +132,13 @@ class Batches:
         self.recase = recase
         self._vary_lists = vary_lists
         self._grammars = [Grammar(vocabulary, format, longest_list(split.corpus, vary_lists)) for split in splits]
-        self._sets = [
+        self.sets = [
             TrainingSet(split, split.sample(max_sentences, seed), grammar, context)
             for split, grammar in zip(splits, self._grammars, strict=True)
         ]
         self._group_size = batch_size if len(splits) == 1 else min(max(batch_size // 2, MIN_GROUP), MAX_GROUP)
-        self.sentences = sum(map(len, self._sets))
-        self.tokens_per_epoch = sum(int(each.lengths.sum()) for each in self._sets)
+        self.sentences = sum(map(len, self.sets))
+        self.tokens_per_epoch = sum(int(each.lengths.sum()) for each in self.sets)
         """Counted as `Item.length` is."""
         self.steps_per_epoch = math.ceil(self.sentences / batch_size)
         self._epoch = lru_cache(1)(self._shuffle)
@@ -145,7 +148,7 @@ class Batches:
         random = np.random.default_rng([self._seed, epoch])
         full: list[tuple[int, Indices]] = []
         short: list[tuple[int, Indices]] = []
-        for number, examples in enumerate(self._sets):
+        for number, examples in enumerate(self.sets):
             order = random.permutation(len(examples))
             for start in range(0, len(order), self._group_size):
                 indices = order[start : start + self._group_size]
@@ -159,9 +162,9 @@ class Batches:
         epoch, place = divmod(step - 1, self.steps_per_epoch)
         chosen = self._epoch(epoch)[place * self.batch_size : (place + 1) * self.batch_size].tolist()
         random = Random(f"{self._seed} {step}")
-        items = []
+        items: list[Item] = []
         for (_, number), members in groupby(chosen, key=lambda member: member[:2]):
-            examples, grammar = self._sets[number], self._grammars[number]
+            examples, grammar = self.sets[number], self._grammars[number]
             if self._vary_lists:
                 grammar = Grammar(self._vocabulary, self._format, varied_list(examples.split.corpus, random))
             group = Group(examples, grammar)

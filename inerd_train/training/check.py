@@ -206,7 +206,7 @@ class _Check:
         with self._part("validation", _MEMORY, once=False):
             predictions = trainer.predict(sample)
         with self._part("scorer", "Run launch/setup.sh again."):
-            ranks.on_main(lambda: sample.metrics(predictions))  # Its first use imports much.
+            ranks.on_main(lambda: sample.metrics(predictions, {}))  # Its first use imports much.
         with self._part("saving the model", _STORAGE, once=False):
             trainer.keep_if_best(predictions)
         each = self._seconds["validation"] * scale + self._seconds["saving the model"]

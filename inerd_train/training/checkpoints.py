@@ -7,6 +7,7 @@ take turns to write. The schedule, the position in the data and the random state
 import json
 import re
 import shutil
+import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass
@@ -70,7 +71,13 @@ class Checkpoints:
 
     def rewind(self) -> Position:
         """On the main rank: put the run folder back as it was at the newest checkpoint."""
-        position = _read_position(self._saved()[-1]) if self._saved() else Position()
+        saved = self._saved()
+        for path in (damaged := [path for path in saved if not _read_position(path)]):
+            if damaged == saved:
+                raise InerdError(f"{path} is damaged, and there is no other checkpoint. Delete it to train anew.")
+            ranks.say(f"{path} is damaged, and is set aside.")
+            path.rename(path.with_name(f"damaged-{path.name}-{time.time_ns()}"))
+        position = next(filter(None, map(_read_position, reversed(self._saved()))), Position())
         self._folder.mkdir(exist_ok=True)
         self._run.rewind_history(position.history_bytes)
         self._tidy(position)
@@ -142,7 +149,7 @@ class Checkpoints:
         else:
             self._run.model.unlink(missing_ok=True)
         kept = self._saved()[-self._keep :]
-        kept += [self.best(each) for each in (position, *map(_read_position, kept))]
+        kept += [self.best(each) for each in (position, *map(_read_position, kept)) if each]
         self.clear(kept)
 
     def clear(self, kept: Collection[Path] = ()) -> None:
@@ -160,11 +167,15 @@ class Checkpoints:
         (best / "model").rename(self._run.model)
 
 
-def _read_position(checkpoint: Path) -> Position:
-    content = json.loads((checkpoint / "position.json").read_text())
-    if (version := content.pop("format_version")) != FORMAT_VERSION:
-        raise InerdError(f"{checkpoint} has format version {version}. Upgrade inerd-train to resume from it.")
-    return Position(**content)
+def _read_position(checkpoint: Path) -> Position | None:
+    """None if the file is damaged."""
+    try:
+        content = json.loads((checkpoint / "position.json").read_text())
+        if (version := content.pop("format_version")) != FORMAT_VERSION:
+            raise InerdError(f"{checkpoint} has format version {version}. Upgrade inerd-train to resume from it.")
+        return Position(**content)
+    except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
+        return None
 
 
 def _write_tensors(engine: Engine, folder: Path) -> None:

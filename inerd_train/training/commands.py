@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 
+from inerd_train.decoding.wanted_types import scored_types
 from inerd_train.runs.identity import RUNS
 from inerd_train.runtime import device, ranks, stopping
 from inerd_train.runtime.errors import InerdError
 from inerd_train.runtime.settings import DataSettings, EvaluateSettings, TrainSettings
-from inerd_train.training.inputs import open_evaluation_inputs, open_inputs, open_training_inputs
+from inerd_train.training.inputs import open_evaluation_inputs, open_inputs, open_training_inputs, seen_text
 
 
 def prepare(settings: DataSettings) -> None:
@@ -37,6 +38,8 @@ def evaluate(settings: EvaluateSettings) -> None:
     stopping.listen_for_warning()
     settings = replace(settings, model=settings.model or _newest_run())
     inputs = open_evaluation_inputs(settings)
+    record, named = inputs.source.record, bool(settings.type_names)
+    types = {corpus.name: scored_types(record, corpus, named or corpus.built_in) for corpus in inputs.corpora}
     recorder = inputs.recorder("evaluate", settings)
     with recorder.claimed() as unfinished:
         if not unfinished:
@@ -46,13 +49,20 @@ def evaluate(settings: EvaluateSettings) -> None:
 
         splits = [inputs.prepared(corpus, settings.split) for corpus in inputs.corpora]
         evaluation = Evaluation(
-            splits, inputs.source.vocabulary, inputs.format, settings.decoding, settings.max_eval_sentences
+            splits,
+            inputs.source.vocabulary,
+            inputs.format,
+            settings.decoding,
+            settings.max_eval_sentences,
+            seen_text(settings, inputs),
+            types,
+            settings.threshold,
         )
         network = load_for_decoding(inputs.source, settings.precision, device.current())
         recorder.start({"precision": network.precision}, inputs.format, load_skeleton(inputs.source).num_parameters())
         with stopping.deferring_interrupts():
             predictions = evaluation.predict(network)
-        ranks.on_main(lambda: recorder.record_scores(evaluation.metrics(predictions), predictions))
+        ranks.on_main(lambda: recorder.record_scores(evaluation.metrics(predictions, {}), predictions))
         recorder.finish()
 
 

@@ -1,21 +1,26 @@
 """Decoding labelled splits on all ranks, and scoring them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from inerd_train.corpora.corpus import Span
+from inerd_train.corpora.corpus import ScoredSpan, Span, Unplaced
 from inerd_train.decoding.decoder import Decoder, Forward, Request
+from inerd_train.decoding.wanted_types import ScoredTypes
 from inerd_train.models.attention import KeyValueSlots
 from inerd_train.models.network import Network
-from inerd_train.runs.predictions import Invention, Prediction, ScoredSpan
+from inerd_train.models.seen import SeenText
+from inerd_train.runs.error_analysis import best_threshold, explanation
+from inerd_train.runs.predictions import Prediction
 from inerd_train.runs.scores import score
 from inerd_train.runtime import ranks, stopping
+from inerd_train.runtime.errors import InerdError
 from inerd_train.runtime.settings import Decoding
 from inerd_train.sequences.cache import PreparedSplit
 from inerd_train.sequences.format import Format
@@ -60,11 +65,29 @@ class Evaluation:
     format: Format
     decoding: Decoding
     max_sentences: int | None
+    seen: SeenText | None = None
+    """What the model was trained and validated on, if that is known."""
+    types: Mapping[str, ScoredTypes] = field(default_factory=dict)
+    """By corpus. One that is missing is decoded with its own list."""
+    threshold: float = 0.0
     follow_gold: bool = False
     """Do all the work, but answer with the gold entities. That times a model before it is trained."""
 
     def rows(self, split: PreparedSplit) -> Indices:
-        return split.sample(self.max_sentences, SAMPLE_SEED)
+        """Those to score, in order. A smaller sample is part of a larger one."""
+        shuffled = np.random.default_rng(SAMPLE_SEED).permutation(split.sentences)
+        return np.sort(shuffled[~self._left_out(split)[shuffled]][: self.max_sentences])
+
+    def _left_out(self, split: PreparedSplit) -> NDArray[np.bool_]:
+        """A file that is scored whole may hold what the model learnt from."""
+        if not (split.corpus.unsplit and self.seen):
+            return np.zeros(split.sentences, bool)
+        if (seen := np.isin(split.keys(np.arange(split.sentences)), np.concatenate(self.seen))).all():
+            raise InerdError(f"The model was trained or validated on all of {split.corpus.name}. Score other text.")
+        return seen
+
+    def _types(self, split: PreparedSplit) -> ScoredTypes:
+        return self.types.get(split.corpus.name) or ScoredTypes.as_trained(split.corpus)
 
     def tokens(self) -> int:
         """About as many as decoding feeds: the sentences, their mentions again, and some for each entity's type."""
@@ -92,43 +115,58 @@ class Evaluation:
         found = {key: answer for part in ranks.gather(own) for key, answer in part.items()}
         if not ranks.is_main():
             return {}
-        return {split.corpus.name: _predictions(split, self.rows(split).tolist(), found) for split in self.splits}
+        return {split.corpus.name: self._predictions(split, found) for split in self.splits}
 
     def _own_requests(self) -> Iterator[tuple[tuple[str, int], Request]]:
         """This rank's share, by corpus and row. Dealing the sentences out in order of length balances the tokens."""
         for split in self.splits:
-            grammar, rows = Grammar(self.vocabulary, self.format, list(split.corpus.types.values())), self.rows(split)
+            grammar, rows = Grammar(self.vocabulary, self.format, self._types(split).wanted.listed), self.rows(split)
             by_length = rows[np.argsort(split.column("tokens")[rows], kind="stable")]
             share = by_length[ranks.rank() :: ranks.world_size()].tolist()
             for row, (tokens, gold) in zip(share, split.tokenised(share), strict=True):
                 yield (split.corpus.name, row), Request(tokens, grammar, gold if self.follow_gold else None)
 
-    def metrics(self, predictions: Predictions) -> dict[str, Any]:
-        return {
-            split.corpus.name: {
+    def _predictions(self, split: PreparedSplit, found: dict[tuple[str, int], Any]) -> list[Prediction]:
+        (listed, returned), merged, _ = self._types(split)
+        labels, rows = [merged.get(label, label) for label in split.corpus.types], self.rows(split).tolist()
+        columns = split.dataset.select_columns(["words", "spans", "unreachable"])[rows]
+        predictions = []
+        for row, words, gold, lost in zip(
+            rows, columns["words"], columns["spans"], columns["unreachable"], strict=True
+        ):
+            mentions, inventions = found[split.corpus.name, row]
+            predicted = [
+                ScoredSpan(start, end, returned[listed[kind]], chance)
+                for start, end, kind, chance in mentions
+                if listed[kind] in returned and chance >= self.threshold
+            ]
+            invented = [
+                Unplaced(text, MALFORMED if kind is None else returned.get(listed[kind], listed[kind]))
+                for text, kind in inventions
+            ]
+            spans = [Span(start, end, labels[kind]) for start, end, kind in gold]
+            unreachable = [Unplaced(text, merged.get(label, label)) for text, label in lost]
+            predictions.append(Prediction(words, spans, predicted, invented, unreachable))
+        return predictions
+
+    def metrics(self, predictions: Predictions, validation: Predictions) -> dict[str, Any]:
+        """The content of metrics.json. A threshold is chosen on `validation`, or on a validation split among these."""
+        metrics = {}
+        for split in self.splits:
+            name, left_out = split.corpus.name, int(self._left_out(split).sum())
+            scored = predictions[name]
+            choosing = scored if split.split == "validation" else validation.get(name)
+            metrics[name] = {
                 "split": split.split,
-                **score(predictions[split.corpus.name]),
+                **score(scored),
                 "decoding": self.decoding,
                 "partial": split.partial,
-                "sampled": len(predictions[split.corpus.name]) < split.sentences,
+                "sampled": len(scored) < split.sentences - left_out,
+                "also_in_training": self.seen and int(np.isin(split.keys(self.rows(split)), self.seen.trained).sum()),
+                "seen_and_left_out": left_out,
+                "unreachable": sum(len(row.unreachable) for row in scored),
+                "unknown_labels": self._types(split).unknown,
+                "best_threshold": best_threshold(choosing) if choosing else None,
+                **explanation(scored),
             }
-            for split in self.splits
-        }
-
-
-def _predictions(split: PreparedSplit, rows: list[int], found: dict[tuple[str, int], Any]) -> list[Prediction]:
-    labels = list(split.corpus.types)
-    columns = split.dataset.select_columns(["words", "spans"])[rows]
-    predictions = []
-    for row, words, gold in zip(rows, columns["words"], columns["spans"], strict=True):
-        mentions, inventions = found[split.corpus.name, row]
-        predicted = [ScoredSpan(start, end, labels[kind], chance) for start, end, kind, chance in mentions]
-        predictions.append(
-            Prediction(
-                words,
-                [Span(start, end, labels[kind]) for start, end, kind in gold],
-                [span for span in predicted if span.type not in split.corpus.unscored],
-                [Invention(text, MALFORMED if kind is None else labels[kind]) for text, kind in inventions],
-            )
-        )
-    return predictions
+        return metrics

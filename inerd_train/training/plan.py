@@ -3,6 +3,7 @@
 import json
 import math
 import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -12,11 +13,14 @@ from inerd_train.corpora.opening import without_repeats
 from inerd_train.models.loading import DTYPES, default_precision, load_skeleton
 from inerd_train.models.network import context_length
 from inerd_train.models.record import AdapterBase, ModelRecord, TrainingCorpus
+from inerd_train.models.seen import SeenText
 from inerd_train.models.source import ModelSource, weight_files
 from inerd_train.runtime import device, ranks
 from inerd_train.runtime.errors import InerdError
 from inerd_train.runtime.settings import LORA_ALPHA, LORA_RANK, Precision, TrainSettings
+from inerd_train.sequences.cache import PreparedSplit
 from inerd_train.sequences.format import Format
+from inerd_train.text.words import Cuts
 from inerd_train.training.batches import Batches
 from inerd_train.training.evaluation import Evaluation
 from inerd_train.training.inputs import Inputs
@@ -82,6 +86,7 @@ class Plan:
     work: Workload
     memory: MemoryPlan
     batches: Batches
+    seen: SeenText
     validation: Evaluation
     final_scoring: Evaluation
 
@@ -128,7 +133,7 @@ def make_plan(command: str, flags: TrainSettings, inputs: Inputs, earlier: dict[
     format = inputs.format.for_training(nested=any(split.overlapping for split in training))
     if earlier and not earlier.get("format", {}).get("skips"):
         format = replace(format, skips=False)  # It began before models learnt to skip.
-    record = _record(command, inputs, format, lora, splits_hyphens=sum(split.hyphen_balance for split in training) >= 0)
+    record = _record(command, inputs, format, lora, _cuts(training))
     batches = Batches(
         training,
         source.vocabulary,
@@ -140,16 +145,22 @@ def make_plan(command: str, flags: TrainSettings, inputs: Inputs, earlier: dict[
         max_sentences=flags.max_train_sentences,
         recase=RECASE * format.skips if flags.recase is None else flags.recase,
     )
+    if left_out := sum(each.left_out for each in batches.sets):
+        ranks.say(f"{left_out:,} training sentences are left out, since a span in each is not whole words of it.")
+    if not batches.sentences:
+        raise InerdError("No sentence is left to train on.")
     schedule = make_schedule(command, flags, batches.steps_per_epoch)
     rate = flags.learning_rate or default_learning_rate(source, skeleton, lora, schedule.steps)
     splits = [inputs.prepared(corpus, "validation") for corpus in merged]
     validation = Evaluation(splits, source.vocabulary, format, flags.validation_decoding, flags.max_eval_sentences)
+    trained, validated = (each.keys for each in batches.sets), (each.keys(validation.rows(each)) for each in splits)
+    seen = (SeenText.read(source.folder) or SeenText()).with_more(trained, validated)
     splits = [inputs.prepared(c, flags.split if flags.split in c.splits else "validation") for c in inputs.corpora]
-    final_scoring = replace(validation, splits=splits, decoding="informed")
+    final_scoring = replace(validation, splits=splits, decoding="informed", seen=seen)
     optimizer = OptimizerSettings(rate, flags.weight_decay, flags.max_grad_norm)
     return Plan(
         *(source, record, flags.seed, precision, flags.dropout, flags.compile, lora, optimizer, schedule),
-        *(work, memory, batches, validation, final_scoring),
+        *(work, memory, batches, seen, validation, final_scoring),
     )
 
 
@@ -202,7 +213,13 @@ def _typical_weight(source: ModelSource, skeleton: Any) -> float:
     return statistics.median([float(rows.square().mean().sqrt()) for rows in sample] or [0.02])
 
 
-def _record(command: str, inputs: Inputs, format: Format, lora: Lora, splits_hyphens: bool) -> ModelRecord:
+def _cuts(training: Sequence[PreparedSplit]) -> Cuts:
+    """Raw text has been cut alike in all corpora. Data that comes as words only shows what it does with hyphens."""
+    raw = [split.corpus.cuts for split in training if split.corpus.cuts is not None]
+    return raw[0] if raw else ("hyphens",) * (sum(split.hyphen_balance for split in training) >= 0)
+
+
+def _record(command: str, inputs: Inputs, format: Format, lora: Lora, cuts: Cuts) -> ModelRecord:
     source, corpora, base = inputs.source, inputs.corpora, inputs.source.whole
     merged_types = {name: name for corpus in corpora for name in corpus.types.values()}
     return replace(
@@ -210,7 +227,7 @@ def _record(command: str, inputs: Inputs, format: Format, lora: Lora, splits_hyp
         format=format,
         types=corpora[0].types if command == "finetune" and len(corpora) == 1 else merged_types,
         reads_type_list=command == "coarse-tune" and format.type_list,
-        splits_hyphens=splits_hyphens,
+        cuts=cuts,
         stages=[*source.record.stages, command],
         corpora=source.record.corpora
         + [TrainingCorpus(c.name, command, c.types, c.licence, c.credit) for c in corpora],

@@ -15,7 +15,7 @@ from inerd_train.models.network import Network
 from inerd_train.models.record import write_card
 from inerd_train.models.saving import collect_weights, save_model
 from inerd_train.models.source import fetch_model
-from inerd_train.runs.predictions import write_predictions
+from inerd_train.runs.predictions import read_predictions, write_predictions
 from inerd_train.runs.recorder import Recorder
 from inerd_train.runs.scores import SCORES, markdown_scores, score
 from inerd_train.runtime import device, ranks, stopping
@@ -157,6 +157,7 @@ class Trainer:
     def _save_best(self, weights: dict[str, torch.Tensor], predictions: Predictions) -> None:
         with self.checkpoints.new_best(self.position) as folder:
             save_model(self.engine.network, weights, self.plan.source.vocabulary, self.plan.record, folder / "model")
+            self.plan.seen.write(folder / "model")
             for corpus, sentences in predictions.items():
                 write_predictions(folder / "predictions" / f"{corpus}.jsonl", sentences)
 
@@ -172,7 +173,8 @@ class Trainer:
             predictions = evaluation.predict(network)
 
         def record() -> None:
-            metrics = evaluation.metrics(predictions)
+            validated = sorted((self.checkpoints.best(self.position) / "predictions").glob("*.jsonl"))
+            metrics = evaluation.metrics(predictions, {path.stem: read_predictions(path) for path in validated})
             self.recorder.record_scores(metrics, predictions)
             write_card(self.checkpoints.best(self.position) / "model", self.plan.record, markdown_scores(metrics))
             self.checkpoints.hand_over(self.position)

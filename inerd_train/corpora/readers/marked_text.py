@@ -1,17 +1,19 @@
 """Rows that give entities as offsets: exports of doccano, Label Studio, Prodigy and spaCy, and our own output."""
 
 import re
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from types import UnionType
 from typing import Any, NamedTuple
 
 from inerd_train.corpora.corpus import Sentence, Span
+from inerd_train.corpora.first_rules import sentences_around
 from inerd_train.corpora.readers import fields
+from inerd_train.corpora.readers.tags import OffWords, Rules
+from inerd_train.text.words import cut_needed, split_text
 
-AT_HYPHEN = "spans start or end at a hyphen, so all words are cut at hyphens"
 _INNER_HYPHEN = re.compile(r"(?<=\w)[-\u2010\u2011]\w")
 
 
@@ -44,6 +46,8 @@ def _mark(item: Any) -> Mark:
     elif isinstance(item, dict):
         start, end, label = (first_field(item, names, object) for names in (fields.START, fields.END, fields.LABEL))
         mention = first_field(item, "text", str)
+    if isinstance(item, dict) and str(item.get("start")).startswith("/"):
+        raise RowError("the spans are places in an HTML page. Label the plain text, with Label Studio's Text tag.")
     if isinstance(label, list) and len(label) == 1:
         label = label[0]
     if isinstance(label, list) and label:
@@ -112,7 +116,7 @@ def in_order(marks: Iterable[Mark], overlaps: str, notes: Counter[str]) -> list[
 
 
 def _in_characters(text: str, marks: list[Mark]) -> list[Mark]:
-    """Tools in a browser count an emoji as two. Where marks quote their mentions, that shows, and is undone."""
+    """Tools in a browser count an emoji as two. Marks show that by what they quote, or by cutting words."""
 
     def misquoted(marks: list[Mark]) -> list[Mark]:
         # Label Studio quotes a line break as a backslash and an n.
@@ -121,10 +125,18 @@ def _in_characters(text: str, marks: list[Mark]) -> list[Mark]:
 
         return [m for m in marks if m.mention is not None and plain(m.mention) != plain(text[m.start : m.end])]
 
-    if not (wrong := misquoted(marks)):
+    def misfits(marks: list[Mark]) -> int:
+        """Edges that lie in a word or take in a space."""
+        wrong = (m.end > len(text) or text[m.start : m.end] != text[m.start : m.end].strip() for m in marks)
+        return sum(wrong) + sum(_in_word(text, edge) for mark in marks for edge in mark[:2])
+
+    wrong, has_emoji = misquoted(marks), not text.isascii() and max(text) > "\uffff"
+    if not wrong and not has_emoji:
         return marks
     units = list(accumulate((1 + (character > "\uffff") for character in text), initial=0))
     moved = [mark._replace(start=bisect_left(units, mark.start), end=bisect_left(units, mark.end)) for mark in marks]
+    if not wrong:
+        return moved if not misquoted(moved) and misfits(moved) < misfits(marks) else marks
     if misquoted(moved):
         mark = wrong[0]
         found = text[mark.start : mark.end][:80]
@@ -132,29 +144,59 @@ def _in_characters(text: str, marks: list[Mark]) -> list[Mark]:
     return moved
 
 
-def marked_sentences(
-    text: str, marks: list[Mark], overlaps: str, split_hyphens: bool, notes: Counter[str]
-) -> Iterator[Sentence]:
-    from inerd_train.text.words import split_text
+def _in_word(text: str, edge: int) -> bool:
+    """Between two letters of a script that has capitals, and so spaces. "anIL2" may be parted at its capital."""
+    return 0 < edge < len(text) and (text[edge - 1].islower() or text[edge - 1].isupper()) and text[edge].islower()
 
+
+def checked_marks(text: str, marks: list[Mark], overlaps: str, notes: Counter[str]) -> list[Mark]:
     marks = _in_characters(text, marks)
     check_bounds(marks, len(text), "characters")
-    marks = in_order([_trimmed(text, mark) for mark in marks], overlaps, notes)
-    for mark in marks:
-        if _INNER_HYPHEN.match(text, mark.end) or _INNER_HYPHEN.match(text, mark.start - 1):
-            notes[AT_HYPHEN] += 1
+    return in_order([_trimmed(text, mark) for mark in marks], overlaps, notes)
+
+
+def is_stray(text: str, mark: Mark) -> bool:
+    """Whether a span cuts words as no stem, affix or part of a compound would."""
+    starts_in, ends_in, mention = _in_word(text, mark.start), _in_word(text, mark.end), text[mark.start : mark.end]
+    return (starts_in and (ends_in or len(mention.split()) > 1)) or ((starts_in or ends_in) and len(mention) == 1)
+
+
+def about_stray(text: str, stray: Mark, marks: list[Mark]) -> str:
+    cause = "The text may have changed since it was labelled."
+    if max(mark.end for mark in marks) <= len(text.split()) + 1:
+        cause = "The offsets seem to count words, and must count characters."
+    elif "\r\n" in text[: stray.end]:
+        cause = "The offsets seem to count a line end (CRLF) as one character: save the texts with LF."
+    elif not text.isascii():
+        cause = "The offsets may count bytes, and must count characters."
+    return f"the span {stray} reads {text[stray.start : stray.end]!r:.60}. {cause}"
+
+
+def marked_sentences(
+    text: str, marks: list[Mark], rules: Rules, notes: Counter[str]
+) -> Iterator[tuple[Sentence, list[OffWords]]]:
+    """The text is cut as tagging cuts it. Marks have no say in that, so some may not be whole words."""
+    sentences = split_text(text, rules.cuts)
+    if rules.first_rules:
+        notes["hyphens"] += any(_INNER_HYPHEN.match(text, at) for mark in marks for at in (mark.end, mark.start - 1))
+        sentences = sentences_around(text, [mark[:2] for mark in marks], rules.cuts)
     waiting = marks[::-1]
-    for places in split_text(text, [(mark.start, mark.end) for mark in marks], split_hyphens):
-        starts = [start for start, _ in places]
-        spans = []
-        while waiting and waiting[-1].start < places[-1][1]:
-            mark = waiting[-1]
-            span = Span(bisect_left(starts, mark.start), bisect_left(starts, mark.end), mark.label)
-            if span.start == span.end:
+    for places, following in pairwise(chain(sentences, [[(len(text), len(text))]])):
+        starts, ends = zip(*places, strict=True)
+        spans, off_words = dict[Span, None](), []
+        while waiting and waiting[-1].start < ends[-1]:
+            start, end, label, _ = mark = waiting.pop()
+            first, last = bisect_right(ends, start), bisect_left(starts, end)
+            if first >= last:
                 raise _no_word(mark)
-            spans.append(span)
-            waiting.pop()
-        yield Sentence([text[start:end] for start, end in places], spans)
+            inside = [
+                edge for edge, cuts_word in ((start, starts[first] < start), (end, end < ends[last - 1])) if cuts_word
+            ]
+            if cuts := ("sentences",) if end > following[0][0] else tuple(cut_needed(text, edge) for edge in inside):
+                off_words.append(OffWords(text[start:end], label, cuts))
+            else:
+                spans[Span(first, last, label)] = None
+        yield Sentence([text[start:end] for start, end in places], list(spans)), off_words
     if waiting:
         raise _no_word(waiting[-1])
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from inerd_train.corpora.corpus import Span
 from inerd_train.text.lines import fault
+from inerd_train.text.words import Cuts
 
 _POSITION_FIRST = re.compile(r"(?P<position>[BIESLUM])[-_](?P<label>.+)", re.IGNORECASE)
 _POSITION_LAST = re.compile(r"(?P<label>.+)-(?P<position>[BI])")
@@ -16,6 +17,29 @@ _NUMBER = re.compile(r"-?\d{1,18}(\.0)?")
 _CAPITALS = {"per", "org", "loc", "misc", "gpe", "norp", "fac"}
 
 
+class Rules(NamedTuple):
+    """How a file is to be read."""
+
+    tag_names: Sequence[str] = ()
+    """The tag of each integer, unless the file names them itself."""
+    tag_field: str | None = None
+    """The field to prefer where rows have several kinds of tags."""
+    overlaps: str = "keep"
+    encoding: str = "utf-8"
+    cuts: Cuts = ()
+    first_rules: bool = False
+    """Cut raw text as `corpora.first_rules` does."""
+
+
+class OffWords(NamedTuple):
+    """A span of raw text that is not whole words of one sentence."""
+
+    text: str
+    type: str
+    cuts: Cuts
+    """Those that would make it whole words, or "sentences" if it crosses a sentence's end."""
+
+
 class Record(NamedTuple):
     """A sentence as a reader finds it."""
 
@@ -23,6 +47,8 @@ class Record(NamedTuple):
     spans: list[Span]
     line: int | str
     document: Hashable = None
+    off_words: Sequence[OffWords] | None = None
+    """None unless the sentence was cut from raw text."""
 
 
 class _Tag(NamedTuple):

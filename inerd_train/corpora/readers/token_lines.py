@@ -15,6 +15,8 @@ from inerd_train.text.rows import MAX_TITLE_LINES, Header, csv_rows, find_header
 
 DOCUMENT_MARK = "-DOCSTART-"
 _QUOTED = re.compile(r'"([^"]|"")*"')
+_BLANK_WORD = re.compile(r" *\t[^\t]*\S\s*$")
+_LABEL_WITH_SPACE = re.compile(r"(?P<before>\S.*?) +(?P<tag>[BI]-\w+(?: (?![BI]-|O\b)[^\W\d][a-z]+)+)")
 _LINES_TO_FIND_COLUMNS = 3000
 # Bounds the memory that a file without sentence breaks can take.
 MAX_SENTENCE_WORDS = 100_000
@@ -59,8 +61,10 @@ def _mostly(cells: Sequence[str], test: Callable[[str], bool]) -> bool:
 
 def _split(line: str) -> list[str]:
     """Unlike `str.split`, this keeps a word whole that holds a no-break space or, between tabs, any space."""
-    line = line.strip(" \t\r\n")
-    return re.split(r" *\t[ \t]*" if "\t" in line else " +", line) if line.strip() else []
+    blank_word, line = [""] * bool(_BLANK_WORD.match(line)), line.strip(" \t\r\n")
+    if "\t" not in line and (found := _LABEL_WITH_SPACE.fullmatch(line)):
+        return [*found["before"].split(), found["tag"]]
+    return blank_word + re.split(r" *\t[ \t]*" if "\t" in line else " +", line) if line.strip() else []
 
 
 class _Columns(NamedTuple):
@@ -102,14 +106,14 @@ def _find_columns(path: Path, head: list[tuple[int, str]]) -> _Columns:
 
 
 def _are_levels(one: Sequence[str], other: Sequence[str]) -> bool:
-    """Levels of nesting share labels and differ in extents. Gold beside predicted, or coarse beside fine, do not."""
-    readers = (TagReader(Path()).spans(column, range(len(column))) for column in (one, other))
+    """Levels of nesting lie inside each other. Gold beside predicted, or coarse beside fine, mostly have one extent."""
     try:
-        first, second = sorted(readers, key=len)
+        few, many = sorted((TagReader(Path()).spans(tags, range(len(tags))) for tags in (one, other)), key=len)
     except InerdError:
         return False
-    same = {span[:2] for span in first} & {span[:2] for span in second}
-    return 4 * len(same) <= len(first) and bool({span.type for span in first} & {span.type for span in second})
+    extents, covered = {span[:2] for span in many}, {word for start, end, _ in many for word in range(start, end)}
+    nested = sum(span[:2] not in extents and not covered.isdisjoint(range(*span[:2])) for span in few)
+    return 4 * nested >= 3 * len(few)
 
 
 def _read_columns(path: Path, columns: _Columns, lines: Lines, tag_reader: TagReader) -> Iterator[Record]:
@@ -167,21 +171,61 @@ def _unquoted_rows(path: Path, header: Header, lines: Lines) -> Iterator[tuple[i
         yield number, (cells + [""] * width)[:width]
 
 
+class _TableColumns(NamedTuple):
+    word: int
+    tags: list[int]
+    kind: int | None
+    """The labels' column, where the tags' has only B, I and O."""
+    sentence: int | None
+    document: int | None
+
+
+def _table_columns(names: list[str], head: list[list[str]]) -> _TableColumns:
+    """Names suggest columns, and their content decides: `tag` may hold parts of speech."""
+    words, named, sentences, documents = (
+        [names.index(name) for name in fields.matching(names, wanted)]
+        for wanted in (fields.WORD, fields.TAG, fields.SENTENCE, fields.DOCUMENT)
+    )
+    rows = [cells for cells in head if any(cells) and cells != names]
+    columns = list(zip(*rows, strict=True)) or [()] * len(names)
+    others = [index for index in range(len(names)) if index != words[0] and index not in named]
+    tagged = [i for i in named + others if _mostly(columns[i], looks_like_tag) and "B-NP" not in columns[i]]
+    tag = next(
+        iter([i for i in named if i in tagged] + [i for i in named if {"O", "o"} & {*columns[i]}] + tagged + named)
+    )
+    inner = [i for i in tagged if i != tag and {*columns[i]} - {"O"} and _are_levels(columns[tag], columns[i])]
+    kind = None
+    if len(positions := {cell.upper() for cell in columns[tag]}) > 1 and positions <= set("BIOESLU"):
+        outside = [cell.upper() == "O" for cell in columns[tag]]
+        kind = next(
+            (i for i in named + others if i != tag and [c in ("", "O", "_", "-") for c in columns[i]] == outside), None
+        )
+    if not sentences and all(
+        map(any, head[: len(rows)])
+    ):  # Without empty rows, an id that stays for some rows ends one.
+        ids = [i for i in others if re.search(r"(?i)(id|idx|index|no|nr|number)\W*$", names[i]) and i not in documents]
+        runs = {i: sum(one != other for one, other in pairwise(columns[i])) for i in ids}
+        sentences = sorted((i for i in ids if 0 < runs[i] < 0.7 * len(rows)), key=lambda index: -runs[index])
+    return _TableColumns(words[0], [tag, *inner], kind, next(iter(sentences), None), next(iter(documents), None))
+
+
 def _read_table(path: Path, header: Header, lines: Lines, tag_reader: TagReader) -> Iterator[Record]:
     if header.delimiter == " ":
         header = header._replace(names=[name for name in header.names if name])
-    word, tag, sentence, document = (
-        next((header.names.index(name) for name in fields.matching(header.names, wanted)), None)
-        for wanted in (fields.WORD, fields.TAG, fields.SENTENCE, fields.DOCUMENT)
-    )
-    assert word is not None and tag is not None
-    rows = (_unquoted_rows if header.delimiter in " \t" else csv_rows)(path, header, lines)
+    raw_rows = (_unquoted_rows if header.delimiter in " \t" else csv_rows)(path, header, lines)
+    rows = ((number, [cell.strip() for cell in cells]) for number, cells in raw_rows)
+    head = list(islice(rows, _LINES_TO_FIND_COLUMNS))
+    word, levels, kind, sentence, document = _table_columns(header.names, [cells for _, cells in head])
     words: list[str] = []
-    tags: list[str] = []
+    tags: list[list[str]] = []
     numbers: list[int] = []
     place = ("", "")
-    for number, raw_cells in rows:
-        cells = [cell.strip() for cell in raw_cells]
+
+    def record() -> Record:
+        spans = [span for level in zip(*tags, strict=True) for span in tag_reader.spans(level, numbers)]
+        return Record(words, spans, numbers[0], place[0])
+
+    for number, cells in chain(head, rows):
         is_break = not any(cells) or cells == header.names
         if is_break and sentence is not None:
             continue
@@ -191,7 +235,7 @@ def _read_table(path: Path, header: Header, lines: Lines, tag_reader: TagReader)
             (sentence is not None and cells[sentence]) or place[1],
         )
         if words and (is_break or here != place):
-            yield Record(words, tag_reader.spans(tags, numbers), numbers[0], place[0])
+            yield record()
             words, tags, numbers = [], [], []
         if is_break:
             continue
@@ -203,7 +247,8 @@ def _read_table(path: Path, header: Header, lines: Lines, tag_reader: TagReader)
         if len(words) == MAX_SENTENCE_WORDS:
             raise _endless_sentence(path, numbers[0])
         words.append(cells[word])
-        tags.append(cells[tag])
+        own = [cells[level] for level in levels]
+        tags.append([f"{own[0]}-{cells[kind]}"] if kind is not None and own[0].upper() != "O" else own)
         numbers.append(number)
     if words:
-        yield Record(words, tag_reader.spans(tags, numbers), numbers[0], place[0])
+        yield record()
