@@ -24,8 +24,14 @@ CONLLU = (
     "# sent_id = 1\n1\tMira{0}Tag=B-PER\n2-3\tzum{0}_\n2\tzu{0}Tag=O\n3\tdem{0}_\n4\tOslo{0}SpaceAfter=No|Tag=B-LOC\n"
 )
 READABLE = {
-    "utf-16 offsets": ("jsonl", json.dumps({"text": "😀 so Mira left Oslo now", "label": [[6, 10, "PER"], [16, 20, "LOC"]]}),),
-    "character offsets": ("jsonl", json.dumps({"text": "😀 so Mira left Oslo", "label": [[5, 9, "PER"], [15, 19, "LOC"]]}),),
+    "utf-16 offsets": (
+        "jsonl",
+        json.dumps({"text": "😀 so Mira left Oslo now", "label": [[6, 10, "PER"], [16, 20, "LOC"]]}),
+    ),
+    "character offsets": (
+        "jsonl",
+        json.dumps({"text": "😀 so Mira left Oslo", "label": [[5, 9, "PER"], [15, 19, "LOC"]]}),
+    ),
     "tag holds parts of speech": ("csv", "word,tag,label\nMira,PROPN,B-PER\nleft,VERB,O\nOslo,PROPN,B-LOC\n"),
     "positions and labels apart": ("csv", "token,iob,entity\nMira,B,PER\nleft,O,\nOslo,B,LOC\n"),
     "a rejected span": (
@@ -35,11 +41,14 @@ READABLE = {
     ),
     "label studio, short": (
         "json",
-        json.dumps([{"id": 7, "text": "Kofi stayed"}, SHORT_TASK | {"annotation_id": 0}, SHORT_TASK | {"annotation_id": 5}], indent=1,),
+        json.dumps([{"id": 7, "text": "Kofi stayed"}, *(SHORT_TASK | {"annotation_id": n} for n in (0, 5))], indent=1),
     ),
     "a blank word": ("tsv", "Mira\tB-PER\n \tO\nleft\tO\nOslo\tB-LOC\n"),
     "conll-u": ("conllu", CONLLU.format("\t_" * 7 + "\t")),
-    "gliner": ("json", json.dumps([{"tokenized_text": ["Mira", "left", "Oslo"], "ner": [[0, 0, "PER"], [2, 2, "LOC"]]}]),),
+    "gliner": (
+        "json",
+        json.dumps([{"tokenized_text": ["Mira", "left", "Oslo"], "ner": [[0, 0, "PER"], [2, 2, "LOC"]]}]),
+    ),
     "spacy json": (
         "jsonl",
         json.dumps({"text": "Mira left Oslo", "tokens": [{"id": 0, "start": 0, "end": 4}], "ents": [
@@ -141,3 +150,13 @@ def test_offsets_that_cannot_be_right_are_refused_with_their_cause(tmp_path, row
     save(tmp_path / "test.jsonl", json_lines([row]))
     with pytest.raises(InerdError, match=message):
         open_one(tmp_path)
+
+
+def test_texts_that_nobody_has_labelled_yet_are_not_learnt_as_empty(tmp_path):
+    done = [{"id": day, "text": f"Mira left on day {day}", "label": [[0, 4, "PER"]]} for day in range(30)]
+    waiting = [{"id": 30 + day, "text": f"Kofi left on day {day}", "label": []} for day in range(30)]
+    save(tmp_path / "test.jsonl", json_lines(done + waiting))
+    with pytest.raises(InerdError, match="the last 30 texts have no span"):
+        open_one(tmp_path)
+    save(tmp_path / "test.jsonl", json_lines([row for pair in zip(done, waiting, strict=True) for row in pair]))
+    assert read(tmp_path) == (60, [("Mira", "PER")] * 30)

@@ -1,7 +1,7 @@
 """The score that a run or `inerd evaluate` reports is that of what tagging gives."""
 
 import json
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 
 import pytest
@@ -90,10 +90,11 @@ def test_scoring_raw_text_gives_the_f1_of_predict(models, tmp_path_factory, cuts
 @pytest.fixture(scope="module")
 def elisions(tiny_model, tmp_path_factory):
     """A run on one file, whose places follow an apostrophe."""
-    rows = [
-        {"text": (text := f"{name} {verb} l'{place} {day}."), "label": [[0, len(name), "PER"], [at := text.index(place), at + len(place), "LOC"]]}
-        for name in ("Mira", "Omar") for verb in ("voit", "aime", "quitte") for place in ("Italie", "Inde", "Iran") for day in range(12)
-    ]  # fmt: skip
+    rows, places = [], ("Italie", "Inde", "Iran")
+    for name, verb, place, day in product(("Mira", "Omar"), ("voit", "aime", "quitte"), places, range(12)):
+        text = f"{name} {verb} l'{place} {day}."
+        start = text.index(place)
+        rows.append({"text": text, "label": [[0, len(name), "PER"], [start, start + len(place), "LOC"]]})
     data = write(tmp_path_factory.mktemp("elisions") / "voyages.jsonl", rows)
     flags = {"epochs": 5, "learning_rate": 5e-3, "precision": "float32"}
     run("finetune", model=tiny_model, dataset=data, output_dir=data.with_name("run"), **flags)

@@ -10,11 +10,14 @@ from inerd_train.corpora.corpus import Sentence, Span
 from inerd_train.corpora.readers import fields, marked_text
 from inerd_train.corpora.readers.marked_text import Mark, RowError, first_field
 from inerd_train.corpora.readers.tags import OffWords, Record, Rules, TagReader
+from inerd_train.runtime.errors import InerdError
 from inerd_train.text.lines import fault
 from inerd_train.text.rows import Rows
 
 # More spans than this that cut words at arbitrary letters show that the offsets count something else.
 STRAY_SHARE = 0.1
+# A last run of texts without spans is taken for unfinished work if its chance is less than this.
+UNFINISHED_CHANCE = 1e-9
 _ADDRESS = re.compile(r"(/data/|(https?|s3|gs|azure-blob)://)\S+")
 
 
@@ -31,6 +34,8 @@ class RowReader:
         """The place and fields of rows that have an id and a text, and no sign of spans."""
         self.spans = self.stray_spans = 0
         self.first_stray: tuple[int | str, str] = (0, "")
+        self.texts = self.marked_texts = self.last_marked = 0
+        """Counts of rows as doccano writes them, and the number of the last that has a span."""
 
     def read(self, class_labels: dict[str, list[str]], rows: Rows) -> Iterator[Record]:
         self.class_labels = class_labels
@@ -52,6 +57,16 @@ class RowReader:
         if self.stray_spans > STRAY_SHARE * self.spans:
             cause = f"{self.first_stray[1]} Of {self.spans:,} spans, {self.stray_spans:,} cut words like that."
             raise fault(self.path, self.first_stray[0], cause)
+        self._refuse_unfinished()
+
+    def _refuse_unfinished(self) -> None:
+        """doccano exports a text that nobody has read yet as one with no entity."""
+        empty, earlier_share = self.texts - self.last_marked, 1 - self.marked_texts / (self.last_marked + 1)
+        if empty >= 20 and earlier_share**empty < UNFINISHED_CHANCE and not self.rules.first_rules:
+            raise InerdError(
+                f"{self.path}: the last {empty:,} texts have no span, and seem not to be labelled yet. Export only "
+                "finished texts. If these truly have no entity, mix them among the others."
+            )
 
     def _split_sentence(self, row: dict[str, Any], tokens: list[Any], line: int | str) -> Sentence:
         try:
@@ -93,6 +108,9 @@ class RowReader:
             self.notes["equal annotations of one task read once"] += 1
             return ()
         marks = marked_text.checked_marks(text, marks, self.rules.overlaps, self.notes)
+        if "id" in row and "annotation_id" not in row and not is_task:
+            self.texts, self.marked_texts = self.texts + 1, self.marked_texts + bool(marks)
+            self.last_marked = self.texts if marks else self.last_marked
         strays = [mark for mark in marks if marked_text.is_stray(text, mark)]
         if strays and not self.stray_spans:
             self.first_stray = line, marked_text.about_stray(text, strays[0], marks)
