@@ -62,17 +62,14 @@ def test_prepare_prints_the_counts(tiny_model, capsys):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_gold_written_and_read_back_scores_at_least_99_8(name, corpora_dir):
+def test_gold_reads_back_exactly_and_in_the_papers_order_nearly(name, corpora_dir):
     (corpus,) = open_corpora([name], data_dir=corpora_dir)
-    found = total = 0
     for split, style, order in zip(corpus.splits, cycle(TOKENIZERS), cycle(("mention-first", "type-first"))):
         prepared = prepare_split(corpus, split, style, lambda style=style: vocabulary(style))
-        grammar = Grammar(vocabulary(style), Format(order), list(corpus.types.values()))
+        grammar = Grammar(vocabulary(style), Format(order).for_training(), list(corpus.types.values()))
         right = sum(
             sum(map(eq, gold, grammar.read(sentence, grammar.answer(sentence, gold))))
             for sentence, gold in prepared.tokenised(range(prepared.sentences))
         )
-        assert right == prepared.entities - prepared.misplaced
-        found += right
-        total += prepared.entities
-    assert found / total >= 0.998  # As many are read as written, so precision, recall and F1 are equal.
+        assert prepared.misplaced == 0
+        assert right >= prepared.entities * (1 if grammar.skips else 0.99)

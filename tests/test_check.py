@@ -43,7 +43,7 @@ def test_the_check_describes_the_run_that_follows_and_leaves_nothing(tiny_model,
     steps = [entry for entry in json_lines(Path("run/history.jsonl")) if "loss" in entry]
     assert len(steps) == found["steps"]
     assert all(0 < entry["share_of_peak"] < 1 and entry["peak_memory_gib"] > 0.1 for entry in steps)
-    adapter = Path("run/model/adapter_model.safetensors").stat().st_size / 2**30
+    adapter = sum(path.stat().st_size for path in Path("run/model").glob("*.safetensors")) / 2**30
     assert found["checkpoint_gib"] == pytest.approx(3 * adapter, rel=0.1)
     assert found["checkpoint_gib"] + adapter < found["disk_gib"]
 

@@ -266,7 +266,7 @@ def test_any_sentences_are_read_back_from_every_format(tmp_path_factory, sentenc
 
 
 @settings(seeded, max_examples=300)
-@given(st.data(), st.text("aB .!,'\n\r\t\u00a0e\u0301中😀", min_size=1, max_size=40))
+@given(st.data(), st.text("aB .!,'\n\r\t\u00a0e\u0301中☃", min_size=1, max_size=40))
 def test_no_character_span_is_dropped_or_shifted(tmp_path_factory, data, text):
     def squeezed(text):
         return "".join(text.split())

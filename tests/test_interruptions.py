@@ -12,6 +12,7 @@ from commands import arguments, json_lines, losses, predicted
 from launching import Fault, launch
 from tiny import save_tiny_model
 
+from inerd_train.models.word_terms import WordTerms
 from inerd_train.runs.folder import RunFolder
 
 # It keeps no weight gathered, so that ranks out of step hang as they would with a large model.
@@ -143,7 +144,8 @@ def test_a_run_resumes_on_other_ranks_and_sharding(first, second, lora, models, 
     assert set(codes) == {143}, log
     if lora:
         saved = sum(path.stat().st_size for path in max(folder.glob("checkpoints/step-*")).iterdir())
-        assert saved < 12 * 16 * 33 * 34 * 1.1  # The adapter with its moments, and no frozen weight.
+        trained = 16 * 33 * 34 + sum(weight.numel() for weight in WordTerms(32).parameters())
+        assert saved < 12 * trained * 1.1  # With their moments, and no frozen weight.
     finish(folder, models[0.0], second[0], deepspeed=second[1], lora=lora, micro_batch_tokens=130)
     assert_same(folder, unbroken(0.0, lora=lora), tolerance=1e-4)
 

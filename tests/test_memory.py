@@ -22,7 +22,9 @@ def llama_7b():
 
 def test_the_workload_counts_parameters(llama_7b):
     assert llama_7b[False].trainable == 6_738_415_616
-    assert llama_7b[True].trainable == 16 * 32 * (4 * 2 * 4096 + 3 * (4096 + 11008))
+    word_terms = 4096 * 3 * 256
+    adapter = 16 * 32 * (4 * 2 * 4096 + 3 * (4096 + 11008))
+    assert llama_7b[True].trainable == pytest.approx(adapter + word_terms, rel=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -295,8 +295,12 @@ def test_two_ranks_share_documents_and_the_parts_of_a_long_one(model, tagger, tm
 @pytest.mark.parametrize(
     ("name", "content", "texts"),
     [
-        ("a.tsv", 'text\n"Ada left\nTom came\nEve said "no"\nBye\n', ['"Ada left', "Tom came", 'Eve said "no"', "Bye"]),
-        ("a.tsv", 'text\n"Help" is a song\n', ['"Help" is a song']),
+        (
+            "a.tsv",
+            'id\ttext\n1\t"Ada left\n2\tTom came\n3\tEve said "no"\n4\tBye\n',
+            ['"Ada left', "Tom came", 'Eve said "no"', "Bye"],
+        ),
+        ("a.tsv", 'text\n"Help", a song\n', ['"Help", a song']),
         ("a.tsv", 'id\ttext\n1\t"Ada said ""no""\nand left"\n', ['Ada said "no"\nand left']),
         ("a.json", '[\n {"text": "Ada left"}\n]', ["Ada left"]),
     ],

@@ -145,7 +145,8 @@ def test_coarse_tuning_on_all_corpora_gives_eight_rows(corpora_dir, tmp_path, ca
     run("evaluate", output_dir=tmp_path / "all", dataset="all", **shared)
     printed = capsys.readouterr().out
     assert all(name in printed for name in NAMES)
-    assert metrics(tmp_path / "all") == metrics(coarse)
+    no_validation = {name: scores | {"best_threshold": None} for name, scores in metrics(coarse).items()}
+    assert metrics(tmp_path / "all") == no_validation
     assert [name for name, scores in metrics(tmp_path / "all").items() if scores["partial"]] == ["fewnerd"]
     assert all(predicted(tmp_path / "all", name) == predicted(coarse, name) for name in NAMES)
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import ijson
 
 from inerd_train.runtime.errors import InerdError
-from inerd_train.text.lines import Lines, fault, lines_of, numbered_lines, open_bytes
+from inerd_train.text.lines import Lines, fault, format_suffix, lines_of, numbered_lines, open_bytes
 
 DELIMITERS = ",;\t|"
 MAX_TITLE_LINES = 50
@@ -157,7 +157,8 @@ def read_csv(
     """A table's column names and its numbered rows, empty ones included. `wanted` describes the header for errors."""
     lines = numbered_lines(path, encoding)
     head = list(islice(lines, MAX_TITLE_LINES))
-    header = find_header(head, is_header)
+    # A header of one column shows no delimiter, and the first counts.
+    header = find_header(head, is_header, "\t" * (format_suffix(path) == ".tsv") + DELIMITERS)
     if header is None or any(_fills(line, header) for _, line in head[: header.line - 1]):
         first = head[0][1].strip()[:200] if head else ""
         raise fault(path, 1, f"found no header with {wanted}. The file starts with {first!r}.")

@@ -136,7 +136,8 @@ def _in_characters(text: str, marks: list[Mark]) -> list[Mark]:
     units = list(accumulate((1 + (character > "\uffff") for character in text), initial=0))
     moved = [mark._replace(start=bisect_left(units, mark.start), end=bisect_left(units, mark.end)) for mark in marks]
     if not wrong:
-        return moved if not misquoted(moved) and misfits(moved) < misfits(marks) else marks
+        is_possible = not misquoted(moved) and all(text[mark.start : mark.end].strip() for mark in moved)
+        return moved if is_possible and misfits(moved) < misfits(marks) else marks
     if misquoted(moved):
         mark = wrong[0]
         found = text[mark.start : mark.end][:80]
