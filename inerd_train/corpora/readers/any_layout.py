@@ -39,7 +39,7 @@ def _records(path: Path, rules: Rules, notes: Counter[str]) -> Iterator[Record]:
     if suffix in (".ann", ".spacy"):
         return rows.read({}, brat_rows(path, rules.encoding, notes) if suffix == ".ann" else docbin_rows(path))
     with open_bytes(path, rules.encoding) as stream:
-        start = stream.read(2**14).decode("utf-8-sig", "replace").lstrip()
+        start = stream.read(2**14).decode("utf-8-sig", "replace").replace("\r", "\n").lstrip()
     if suffix in (".json", ".jsonl", ".ndjson") or start.startswith(('{"', '[{"')):
         return rows.read({}, json_rows(path, rules.encoding))
     lines, tag_reader = numbered_lines(path, rules.encoding), TagReader(path, rules.tag_names)
