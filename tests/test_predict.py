@@ -302,6 +302,7 @@ def test_two_ranks_share_documents_and_the_parts_of_a_long_one(model, tagger, tm
         ),
         ("a.tsv", 'text\n"Help", a song\n', ['"Help", a song']),
         ("a.tsv", 'id\ttext\n1\t"Ada said ""no""\nand left"\n', ['Ada said "no"\nand left']),
+        ("a.tsv", 'text\n"Ada\nleft"\nBye\n', ["Ada\nleft", "Bye"]),
         ("a.json", '[\n {"text": "Ada left"}\n]', ["Ada left"]),
     ],
 )

@@ -143,7 +143,7 @@ def _with_literal_quotes(lines: Iterator[str], width: int) -> Iterator[str]:
     for line, following in pairwise(chain(lines, [""])):
         cells = line.rstrip("\r\n").split("\t")
         if not in_cell and '"' in line and not _WHOLE_ROW.fullmatch(line):
-            may_go_on = _OPEN_ROW.fullmatch(line) and following.count("\t") != width - 1
+            may_go_on = _OPEN_ROW.fullmatch(line) and (width == 1 or following.count("\t") != width - 1)
             in_cell = bool(following and (may_go_on or len(cells) != width))
             line = line if in_cell else "\t".join('"{}"'.format(cell.replace('"', '""')) for cell in cells) + "\n"
         elif in_cell:
