@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from inerd_train.decoding.request import Request
 from inerd_train.models.attention import KeyValueSlots
 from inerd_train.models.network import Network
 from inerd_train.runtime import device
-from inerd_train.sequences.format import Mention, Tokens
+from inerd_train.sequences.format import Mention
 from inerd_train.sequences.grammar import FreeWalk, Grammar, Walk
 from inerd_train.sequences.packing import Piece, Row, pack
 from inerd_train.sequences.windows import Window, reading_windows, shown, window_tokens
@@ -26,19 +27,6 @@ GUESSED_TOKENS = 6
 CACHE_SHARE, CPU_SLOTS = 0.5, 40_000
 # Shares of the slots: up to which new sentences enter, and which type lists keep when no sentence needs them.
 ADMITTING_SHARE, IDLE_LIST_SHARE = 0.75, 0.125
-
-
-@dataclass(eq=False)
-class Request:
-    """A sentence to decode under a grammar. The decoder fills in `mentions` and `inventions`."""
-
-    sentence: Tokens
-    grammar: Grammar
-    gold: list[Mention] | None = None
-    """If set, the decoder does all its work and then answers with these. That times a model before it is trained."""
-    mentions: list[Mention] = field(default_factory=list)
-    inventions: list[tuple[str, int | None]] = field(default_factory=list)
-    windows_left: int = 0
 
 
 @dataclass(slots=True)

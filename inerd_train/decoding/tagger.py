@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
 from threading import Lock
-from typing import TYPE_CHECKING, NamedTuple, TypeVar, get_args
+from typing import TYPE_CHECKING, TypeVar, get_args
 
-from inerd_train.corpora.corpus import ScoredSpan
-from inerd_train.decoding.wanted_types import WantedTypes, choose_types
+from inerd_train.decoding.search import Entity, Search
+from inerd_train.decoding.wanted_types import choose_types
 from inerd_train.models.source import ModelSource, fetch_model
 from inerd_train.runtime.device import current as current_device
 from inerd_train.runtime.errors import InerdError
 from inerd_train.runtime.settings import Precision
 from inerd_train.sequences.grammar import Grammar
-from inerd_train.text.words import Place, split_text
+from inerd_train.text.words import Place
 
 if TYPE_CHECKING:
     import torch
@@ -28,21 +28,11 @@ LONGEST_GIVEN_WORD = 10_000
 REMEMBERED_LISTS = 64
 
 
-class Entity(NamedTuple):
-    """`start` and `end`, exclusive, count characters for `tag` and words for `tag_words`."""
-
-    start: int
-    end: int
-    text: str
-    type: str
-    score: float
-
-
 class Tagger:
     """A trained model, ready to find entities."""
 
     def __init__(self, decoder: "Decoder", source: ModelSource) -> None:
-        self._decoder, self._record, self._vocabulary = decoder, source.record, source.vocabulary
+        self.decoder, self._record = decoder, source.record
         self._grammar = lru_cache(REMEMBERED_LISTS)(partial(Grammar, source.vocabulary, source.record.format))
         self._busy = Lock()  # The decoder serves one call at a time.
 
@@ -88,18 +78,15 @@ class Tagger:
     ) -> list[list[Entity]]:
         """The entities of each text, in order. `progress` is called with the characters done since its last call."""
         texts = _texts(texts)
-        wanted = self._wanted(types, threshold)
+        search = self.search(types, threshold)
         entities: list[list[Entity]] = [[] for _ in texts]
-        sentences = (
-            (number, places) for number, text in enumerate(texts) for places in split_text(text, self._record.cuts)
-        )
+        sentences = ((number, places) for number, text in enumerate(texts) for places in search.sentences(text))
         for batch in in_batches(sentences, lambda sentence: len(sentence[1]), WORDS_PER_CALL):
-            words = [[texts[number][start:end] for start, end in places] for number, places in batch]
-            found = self._find(words, wanted, threshold, _in_characters(progress, [places for _, places in batch]))
-            for (number, places), spans in zip(batch, found, strict=True):
-                for span in spans:
-                    start, end = places[span.start][0], places[span.end - 1][1]
-                    entities[number].append(Entity(start, end, texts[number][start:end], span.type, span.score))
+            requests = [search.request(texts[number], places) for number, places in batch]
+            with self._busy:
+                self.decoder.decode(requests, _in_characters(progress, [places for _, places in batch]))
+            for (number, places), request in zip(batch, requests, strict=True):
+                entities[number] += search.entities(texts[number], places, request)
         return entities
 
     def tag_words(
@@ -107,39 +94,21 @@ class Tagger:
     ) -> list[list[Entity]]:
         """The entities of each sentence that is already split. An entity's text is its words, joined by spaces."""
         checked = [_words(sentence, number) for number, sentence in enumerate(sentences)]
-        wanted = self._wanted(types, threshold)
-        return [
-            [Entity(start, end, " ".join(words[start:end]), name, score) for start, end, name, score in spans]
-            for batch in in_batches(checked, len, WORDS_PER_CALL)
-            for words, spans in zip(batch, self._find(batch, wanted, threshold), strict=True)
-        ]
+        search = self.search(types, threshold)
+        entities: list[list[Entity]] = []
+        for batch in in_batches(checked, len, WORDS_PER_CALL):
+            requests = list(map(search.word_request, batch))
+            with self._busy:
+                self.decoder.decode(requests)
+            entities += map(list, map(search.word_entities, batch, requests))
+        return entities
 
-    def _wanted(self, types: Iterable[str] | None, threshold: float) -> WantedTypes:
+    def search(self, types: Iterable[str] | None = None, threshold: float = 0.0) -> Search:
+        """Check a question. It is for code that drives `decoder` itself, as the server does."""
         if not 0 <= threshold <= 1:
             raise InerdError(f"the threshold is {threshold}, but scores run from 0 to 1")
-        return choose_types(self._record, types)
-
-    def _find(
-        self,
-        sentences: list[list[str]],
-        wanted: WantedTypes,
-        threshold: float,
-        progress: Callable[[int], object] | None = None,
-    ) -> list[list[ScoredSpan]]:
-        from inerd_train.decoding.decoder import Request
-
-        names, grammar = wanted.listed, self._grammar(tuple(wanted.listed))
-        requests = [Request(self._vocabulary.sentence(words), grammar) for words in sentences]
-        with self._busy:
-            self._decoder.decode(requests, progress)
-        return [
-            [
-                ScoredSpan(start, end, wanted.returned[names[kind]], score)
-                for start, end, kind, score in request.mentions
-                if names[kind] in wanted.returned and score >= threshold
-            ]
-            for request in requests
-        ]
+        wanted = choose_types(self._record, types)
+        return Search(self._grammar(tuple(wanted.listed)), wanted, threshold, self._record.cuts)
 
 
 def fetch_trained_model(model: str | Path, base_model: str | None, trust_remote_code: bool) -> ModelSource:

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from inerd_train.corpora.corpus import Corpus
+from inerd_train.corpora.corpus import Corpus, ScoredSpan
 from inerd_train.models.record import ModelRecord
 from inerd_train.runtime.errors import InerdError
+from inerd_train.sequences.format import Mention
 from inerd_train.sequences.grammar import MAX_TYPES
 
 LONGEST_NAME = 200
@@ -16,6 +17,13 @@ class WantedTypes(NamedTuple):
     """The names in the type list and the grammar."""
     returned: dict[str, str]
     """Those of them to keep, each with the name that the user gets."""
+
+    def spans(self, mentions: Iterable[Mention], threshold: float) -> list[ScoredSpan]:
+        return [
+            ScoredSpan(start, end, self.returned[self.listed[kind]], score)
+            for start, end, kind, score in mentions
+            if score >= threshold and self.listed[kind] in self.returned
+        ]
 
 
 class ScoredTypes(NamedTuple):

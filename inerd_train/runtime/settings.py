@@ -165,11 +165,21 @@ class TrainSettings(RunSettings):
     """Compile each layer, but for its attention, with torch.compile."""
 
 
-@Parameter(name="*")
 @dataclass(kw_only=True)
-class PredictSettings:
+class TaggerSettings:
     model: str
     """A run folder, a model folder or a Hub id."""
+    base_model: str | None = None
+    """Where an adapter's base model is now."""
+    precision: Precision | None = None
+    """Default: bf16 where the hardware has it, else float32."""
+    trust_remote_code: Switch = False
+    """Run code from the model's repository."""
+
+
+@Parameter(name="*")
+@dataclass(kw_only=True)
+class PredictSettings(TaggerSettings):
     types: Annotated[list[str] | None, Parameter(consume_multiple=True, negative="")] = None
     """Types to find, with spaces or commas between them. Default: the model's own."""
     threshold: Annotated[float, Parameter(validator=Number(gte=0, lte=1))] = 0.0
@@ -183,13 +193,8 @@ class PredictSettings:
     output: Annotated[Path | None, Parameter(alias="-o")] = None
     """Write to this file. The same command on the same file resumes. Default: standard output."""
     format: OutputFormat | None = None
-    """html is a page with the entities highlighted. Default: from the name of --output, else jsonl."""
-    base_model: str | None = None
-    """Where an adapter's base model is now."""
-    precision: Precision | None = None
-    """Default: bf16 where the hardware has it, else float32."""
-    trust_remote_code: Switch = False
-    """Run code from the model's repository."""
+    """jsonl, a page with highlights, a table with an entity a row, CoNLL, or pre-annotations for a labelling tool.
+    Default: from the name of --output, else jsonl."""
     # The deepspeed launcher passes it, and sets LOCAL_RANK as well.
     local_rank: Annotated[int | None, Parameter(show=False)] = None
 

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from inerd_train.corpora.corpus import ScoredSpan, Span, Unplaced
+from inerd_train.corpora.corpus import Span, Unplaced
 from inerd_train.decoding.decoder import Decoder, Forward, Request
 from inerd_train.decoding.wanted_types import ScoredTypes
 from inerd_train.models.attention import KeyValueSlots
@@ -127,7 +127,8 @@ class Evaluation:
                 yield (split.corpus.name, row), Request(tokens, grammar, gold if self.follow_gold else None)
 
     def _predictions(self, split: PreparedSplit, found: dict[tuple[str, int], Any]) -> list[Prediction]:
-        (listed, returned), merged, _ = self._types(split)
+        wanted, merged, _ = self._types(split)
+        listed, returned = wanted
         labels, rows = [merged.get(label, label) for label in split.corpus.types], self.rows(split).tolist()
         columns = split.dataset.select_columns(["words", "spans", "unreachable"])[rows]
         predictions = []
@@ -135,11 +136,7 @@ class Evaluation:
             rows, columns["words"], columns["spans"], columns["unreachable"], strict=True
         ):
             mentions, inventions = found[split.corpus.name, row]
-            predicted = [
-                ScoredSpan(start, end, returned[listed[kind]], chance)
-                for start, end, kind, chance in mentions
-                if listed[kind] in returned and chance >= self.threshold
-            ]
+            predicted = wanted.spans(mentions, self.threshold)
             invented = [
                 Unplaced(text, MALFORMED if kind is None else returned.get(listed[kind], listed[kind]))
                 for text, kind in inventions
