@@ -1,4 +1,4 @@
-"""One question to a model, which types and how sure: from a text to the decoder's requests, and from those to entities."""
+"""One question to a model, its types and threshold: from text to requests, and from those to entities."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
