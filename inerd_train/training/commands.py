@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from inerd_train.decoding.wanted_types import scored_types
+from inerd_train.runs.folder import RunFolder
 from inerd_train.runs.identity import RUNS
 from inerd_train.runtime import device, ranks, stopping
 from inerd_train.runtime.errors import InerdError
@@ -23,7 +24,7 @@ def prepare(settings: DataSettings) -> None:
     print("misplaced: entities that the default format would read back at another place")
 
 
-def train(command: str, settings: TrainSettings) -> None:
+def train(command: str, settings: TrainSettings) -> RunFolder:
     stopping.listen_for_warning()
     inputs = open_training_inputs(command, settings)
     recorder = inputs.recorder(command, settings)
@@ -32,9 +33,10 @@ def train(command: str, settings: TrainSettings) -> None:
             from inerd_train.training.trainer import run_training
 
             run_training(command, settings, inputs, recorder)
+    return recorder.folder
 
 
-def evaluate(settings: EvaluateSettings) -> None:
+def evaluate(settings: EvaluateSettings) -> RunFolder:
     stopping.listen_for_warning()
     settings = replace(settings, model=settings.model or _newest_run())
     inputs = open_evaluation_inputs(settings)
@@ -43,7 +45,7 @@ def evaluate(settings: EvaluateSettings) -> None:
     recorder = inputs.recorder("evaluate", settings)
     with recorder.claimed() as unfinished:
         if not unfinished:
-            return
+            return recorder.folder
         from inerd_train.models.loading import load_for_decoding, load_skeleton
         from inerd_train.training.evaluation import Evaluation
 
@@ -64,6 +66,7 @@ def evaluate(settings: EvaluateSettings) -> None:
             predictions = evaluation.predict(network)
         ranks.on_main(lambda: recorder.record_scores(evaluation.metrics(predictions, {}), predictions))
         recorder.finish()
+    return recorder.folder
 
 
 def _newest_run() -> str:
