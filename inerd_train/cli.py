@@ -18,6 +18,7 @@ from inerd_train.runtime.settings import (
     Switch,
     TrainSettings,
 )
+from inerd_train.serving.settings import ServeSettings
 
 
 def _fill_from_recipe(app: App, commands: tuple[str, ...], arguments: ArgumentCollection) -> None:
@@ -100,6 +101,14 @@ def predict(*files: Annotated[Path, Parameter(name="FILE")], settings: PredictSe
     from inerd_train.serving.tagging import tag_documents
 
     tag_documents(list(files), settings)
+
+
+@app.command
+def serve(*, settings: ServeSettings) -> None:
+    """Tag text over HTTP: an API, a page to try it on, and a backend for Label Studio."""
+    from inerd_train.serving.server import run_server
+
+    run_server(settings)
 
 
 @app.command

@@ -13,5 +13,5 @@ if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
 fi
 echo "Installing into $PWD/.venv. This takes a few minutes, once." >&2
 [[ -x .venv/bin/pip ]] || "$python" -m venv .venv
-.venv/bin/python -m pip install --quiet --requirement requirements.txt --editable .
+.venv/bin/python -m pip install --quiet --requirement requirements.txt --editable ".[serve]"
 echo "$wanted" >.venv/installed
