@@ -7,9 +7,12 @@ import subprocess
 import sys
 import sysconfig
 import venv
+from importlib.metadata import distribution
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from tagging import save_tagging_model
 from tiny import save_tiny_model
 
 from inerd_train.runtime.files import FOLDERS
@@ -31,12 +34,12 @@ def files_in(folder):
     return {path.relative_to(folder): path.read_bytes() for path in found}
 
 
-def install(source, folder):
+def install(source, folder, dependencies=None):
     """A new environment with the package in it: its bin and its site-packages."""
     venv.create(folder, symlinks=True)
     packages = next(folder.glob("lib/python*/site-packages"))
     # A path file adds the folder, but not the path files in it, so the editable checkout stays out of reach.
-    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    (packages / "dependencies.pth").write_text(str(dependencies or sysconfig.get_path("purelib")))
     run(*PIP, "--python", folder / "bin/python", "install", "--ignore-installed", *OFFLINE, source, cwd=folder)
     return folder / "bin", packages
 
@@ -57,10 +60,36 @@ def source(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def installed(source, tmp_path_factory):
+def wheel(source, tmp_path_factory):
     wheels = tmp_path_factory.mktemp("wheels")
     run(*PIP, "wheel", *OFFLINE, source, cwd=wheels)
-    return install(next(wheels.glob("*.whl")), tmp_path_factory.mktemp("environment"))
+    return next(wheels.glob("*.whl"))
+
+
+@pytest.fixture(scope="module")
+def installed(wheel, tmp_path_factory):
+    return install(wheel, tmp_path_factory.mktemp("environment"))
+
+
+@pytest.fixture(scope="module")
+def tagging_only(wheel, tmp_path_factory):
+    """The bin of an environment that has links to what pip would install from requirements-tagging.txt, and no more."""
+    lines = (CHECKOUT / "requirements-tagging.txt").read_text().splitlines()
+    waiting, seen, tops = [Requirement(line) for line in lines if line[0] not in "#-"], set(), set()
+    while waiting:
+        wanted = waiting.pop()
+        if (key := (wanted.name, *sorted(wanted.extras))) not in seen:
+            seen.add(key)
+            package = distribution(wanted.name)
+            tops |= {line.split("/")[0].split(",")[0] for line in package.read_text("RECORD").splitlines()}
+            for need in map(Requirement, package.requires or ()):
+                if not need.marker or any(need.marker.evaluate({"extra": extra}) for extra in ("", *wanted.extras)):
+                    waiting.append(need)
+    assert not tops & {"deepspeed", "wandb", "datasets"}
+    links = tmp_path_factory.mktemp("dependencies")
+    for top in tops - {"..", "__pycache__"}:
+        (links / top).symlink_to(Path(sysconfig.get_path("purelib"), top))
+    return install(wheel, tmp_path_factory.mktemp("tagging"), links)[0]
 
 
 def test_the_wheel_trains_and_tags_with_its_own_recipes_and_configs(installed, tmp_path):
@@ -98,3 +127,31 @@ def test_a_git_url_installs_the_same_files_as_the_wheel(source, installed, tmp_p
     commands, packages = install(f"git+{source.as_uri()}", tmp_path)
     assert files_in(packages / "inerd_train") == files_in(installed[1] / "inerd_train")
     assert "finetune" in run(commands / "inerd", "--help", cwd=tmp_path)
+
+
+def test_the_install_for_tagging_writes_every_format_without_the_training_libraries(tagging_only, tmp_path):
+    save_tagging_model(tmp_path / "model")
+    (tmp_path / "text.txt").write_text("Ada moved to Paris.")
+    code = """
+from typing import get_args
+import inerd_train.models.lora
+from inerd_train.cli import main
+from inerd_train.runtime.settings import OutputFormat
+for format in get_args(OutputFormat):
+    main(["predict", "--model=model", "text.txt", f"--format={format}", f"--output=out/{format}"])
+"""
+    run(tagging_only / "python", "-c", code, cwd=tmp_path)
+    assert json.loads((tmp_path / "out/jsonl").read_text())["entities"]
+    assert (tmp_path / "out/parquet").read_bytes().endswith(b"PAR1")
+
+
+def test_spacy_finds_the_component_without_an_import(installed, tmp_path):
+    save_tagging_model(tmp_path / "model")
+    code = """
+import spacy, sys
+nlp = spacy.blank("en")
+nlp.add_pipe("inerd", config={"model": "model"})
+assert "transformers" not in sys.modules
+print(len(nlp("Ada moved to Paris.").ents))
+"""
+    assert int(run(installed[0] / "python", "-c", code, cwd=tmp_path)) > 0

@@ -21,7 +21,7 @@ Precision = Literal["bf16", "float32"]
 Split = Literal["train", "validation", "test"]
 GpuModel = Literal["a100-40", "a100-80", "h100"]
 InputFormat = Literal["text", "lines", "jsonl", "csv", "parquet"]
-OutputFormat = Literal["jsonl", "html"]
+OutputFormat = Literal["jsonl", "html", "csv", "parquet", "conll", "label-studio", "doccano"]
 
 Count = Annotated[int | None, Parameter(validator=Number(gt=0))]
 Share = Annotated[float, Parameter(validator=Number(gte=0, lt=1))]

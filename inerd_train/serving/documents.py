@@ -34,10 +34,14 @@ def is_stream(path: Path) -> bool:
     return path == STDIN or not path.is_file()
 
 
+def input_format(path: Path, format: InputFormat | None) -> InputFormat | None:
+    return format or _SUFFIXES.get(format_suffix(path))
+
+
 def read_documents(
     path: Path, format: InputFormat | None, text_column: str | None, encoding: str
 ) -> Iterator[Document]:
-    format = format or _SUFFIXES.get(format_suffix(path))
+    format = input_format(path, format)
     column = text_column or "text"
     if format == "parquet" and is_stream(path):
         raise InerdError("Parquet cannot be read from a pipe, because its index is at the end. Pass the file's path.")
@@ -66,7 +70,7 @@ def _documents(path: Path, rows: Rows, column: str) -> Iterator[Document]:
     for place, row in rows:
         if not isinstance(row, dict):
             raise fault(path, place, 'this is not a JSON object, such as {"text": "Ada left."}.')
-        if (name := _find_column(row, column)) is None:
+        if (name := find_column(row, column)) is None:
             cause = f"there is no {column!r}, only {', '.join(map(repr, row)):.300}. Name the text with --text-column."
             raise fault(path, place, cause)
         text = row.pop(name)
@@ -75,14 +79,14 @@ def _documents(path: Path, rows: Rows, column: str) -> Iterator[Document]:
         yield Document(text or "", row)
 
 
-def _find_column(names: Iterable[str], wanted: str) -> str | None:
+def find_column(names: Iterable[str], wanted: str) -> str | None:
     return wanted if wanted in names else next((name for name in names if name.casefold() == wanted.casefold()), None)
 
 
 def _csv_rows(path: Path, column: str, encoding: str) -> Rows:
     names, rows = read_csv(
         path,
-        lambda names: _find_column(names, column) is not None,
+        lambda names: find_column(names, column) is not None,
         f"a column {column!r} (see --text-column)",
         encoding,
     )

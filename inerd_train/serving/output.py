@@ -6,7 +6,7 @@ import hashlib
 import json
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from html import escape
 from itertools import chain
@@ -21,7 +21,7 @@ from inerd_train.runtime.settings import OutputFormat
 from inerd_train.serving.documents import Document
 
 FORMAT_VERSION = 1
-_ADVICE = "Delete it, or choose another --output."
+ADVICE = "Delete it, or choose another --output."
 
 
 class LineStyle(NamedTuple):
@@ -40,24 +40,32 @@ def encoded(text: str) -> bytes:
     return text.encode("utf-8", "backslashreplace")
 
 
+def apart_from(own: Collection[str], names: Iterable[str]) -> list[str]:
+    """The input's column names, with `input_` before those that the output has a use for."""
+    names = list(names)
+    for index in [names.index(name) for name in own if name in names]:
+        name = names[index]
+        while name in names:
+            name = f"input_{name}"
+        names[index] = name
+    return names
+
+
 def _json_opening(document: Document) -> str:
     record = dict(document.columns)
-    for own in ("text", "entities"):
-        if own in record:
-            name = f"input_{own}"
-            while name in record:
-                name = f"input_{name}"
-            record[name] = record.pop(own)
-    return _json(record | {"text": document.text, "entities": []}).removesuffix("]}")
+    if own := [name for name in ("text", "entities") if name in record]:
+        renamed = dict(zip(record, apart_from(own, record), strict=True))
+        record |= {renamed[name]: record.pop(name) for name in own}
+    return to_json(record | {"text": document.text, "entities": []}).removesuffix("]}")
 
 
 def _json_closing(document: Document, entities: list[Entity]) -> Iterator[str]:
     for number, entity in enumerate(entities):
-        yield (", " if number else "") + _json(entity._asdict() | {"score": round(entity.score, 4)})
+        yield (", " if number else "") + to_json(entity._asdict() | {"score": round(entity.score, 4)})
     yield "]}\n"
 
 
-def _json(value: Any) -> str:
+def to_json(value: Any) -> str:
     text = json.dumps(_plain(value), ensure_ascii=False)
     # JSON allows these three as they are, but many readers take them for the end of a line.
     return text.replace("\x85", r"\u0085").replace("\u2028", r"\u2028").replace("\u2029", r"\u2029")
@@ -135,6 +143,26 @@ class Output:
         self.characters += len(document.text)
 
 
+def record_path(path: Path) -> Path:
+    return path.with_name(f".{path.name}.inerd")
+
+
+def write_record(path: Path, job: dict[str, Any]) -> None:
+    write_text(record_path(path), json.dumps({"format_version": FORMAT_VERSION, **job}))
+
+
+def check_record(path: Path, job: dict[str, Any]) -> dict[str, Any]:
+    """Refuse a file that was written with other settings, and return its record."""
+    try:
+        earlier = dict(json.loads(record_path(path).read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError):
+        raise InerdError(f"{path} exists, and is not the output of a job that can resume. {ADVICE}") from None
+    job = {"format_version": FORMAT_VERSION, **job}
+    if changed := [name for name in job if earlier.get(name) != job[name]]:
+        raise InerdError(f"{path} was written with other settings ({', '.join(changed)}). {ADVICE}")
+    return earlier
+
+
 class OutputFile(Output):
     """The lines themselves show which documents are done. A hidden file beside them records the model and options."""
 
@@ -147,17 +175,10 @@ class OutputFile(Output):
                 fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise InerdError(f"another job is writing {path}. Wait for it, or choose another --output.") from None
-        job = {"format_version": FORMAT_VERSION, **job}
-        record = path.with_name(f".{path.name}.inerd")
         if path.stat().st_size == 0:
-            write_text(record, json.dumps(job))
-            return
-        try:
-            earlier = dict(json.loads(record.read_bytes()))
-        except (FileNotFoundError, ValueError, TypeError):
-            raise InerdError(f"{path} exists, and is not the output of a job that can resume. {_ADVICE}") from None
-        if changed := [name for name in job if earlier.get(name) != job[name]]:
-            raise InerdError(f"{path} was written with other settings ({', '.join(changed)}). {_ADVICE}")
+            write_record(path, job)
+        else:
+            check_record(path, job)
 
     def skip_done(self, documents: Iterator[Document]) -> Iterator[Document]:
         """Keep the whole lines, drop one that was cut short, and return the documents that are left."""
@@ -188,5 +209,5 @@ class OutputFile(Output):
 
     def _other_input(self) -> InerdError:
         return InerdError(
-            f"{self._path} holds other documents than the input, from number {self.documents + 1} on. {_ADVICE}"
+            f"{self._path} holds other documents than the input, from number {self.documents + 1} on. {ADVICE}"
         )

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
@@ -18,8 +18,8 @@ from inerd_train.runtime.errors import InerdError
 from inerd_train.runtime.files import standard_output_alone
 from inerd_train.runtime.ranks import progress_bar
 from inerd_train.runtime.settings import PredictSettings
+from inerd_train.serving.destination import converter, open_destination
 from inerd_train.serving.documents import Document, is_stream, read_documents
-from inerd_train.serving.output import FORMATS, Output, OutputFile
 from inerd_train.text.lines import STDIN
 from inerd_train.text.words import passages
 
@@ -56,6 +56,7 @@ class TaggingJob:
         self.files = _checked(files + more_files, settings.output)
         self.source = fetch_trained_model(settings.model, settings.base_model, settings.trust_remote_code)
         choose_types(self.source.record, self.types)  # Types that it cannot find are refused before it loads.
+        self.convert = converter(settings, self.files, self.source.record.cuts)
         self.documents = self._read()
         self.unwritten: list[Entity] = []
 
@@ -68,8 +69,6 @@ class TaggingJob:
         done, characters_left = ranks.on_main(self._open_output)
         if not ranks.is_main():
             self.documents = islice(self.documents, done, None)
-        if done:
-            ranks.say(f"{self.settings.output} already holds {done:,} documents.")
 
         tagger = None
         parts = (Passage(document, *place) for document in self.documents for place in passages(document.text))
@@ -85,7 +84,7 @@ class TaggingJob:
                 bar.close()
                 stopping.request_requeue()
                 return ranks.say(f"Out of time after {written:,} documents. The same command goes on from there.")
-        ranks.on_main(lambda: self.output.finish())
+        ranks.on_main(lambda: self.finish())
 
     def _read(self) -> Iterator[Document]:
         for file in self.files:
@@ -97,24 +96,20 @@ class TaggingJob:
         """Return the number of documents that are done and, if it can be known, of characters that are not."""
         # This first pass finds a bad row before the work starts, and gives the progress bar its end.
         total = None if any(map(is_stream, self.files)) else sum(len(document.text) for document in self._read())
-        path = self.settings.output
-        format = self.settings.format or ("html" if path and path.suffix.lower() in (".html", ".htm") else "jsonl")
-        if path is None or str(path) in ("-", "/dev/stdout"):
-            self.output = Output(self.stdout, FORMATS[format])
-        elif path.exists() and not path.is_file():
-            self.output = Output(self.open_files.enter_context(path.open("wb")), FORMATS[format])
-        else:
-            job = {
-                "--model": self.source.fingerprint(),
-                "--types": self.types,
-                "--threshold": self.settings.threshold,
-                "--precision": self.settings.precision,
-                "--format": format,
-            }
-            path.parent.mkdir(parents=True, exist_ok=True)
-            self.output = OutputFile(self.open_files.enter_context(path.open("a+b")), FORMATS[format], path, job)
-            self.documents = self.output.skip_done(self.documents)
+        self.output, self.documents, self.finish, holder = open_destination(
+            self.settings, self.convert, self._identity, self.documents, self.stdout, self.open_files
+        )
+        if self.output.documents:
+            ranks.say(f"{holder} already holds {self.output.documents:,} documents.")
         return self.output.documents, None if total is None else total - self.output.characters
+
+    def _identity(self) -> dict[str, Any]:
+        return {
+            "--model": self.source.fingerprint(),
+            "--types": self.types,
+            "--threshold": self.settings.threshold,
+            "--precision": self.settings.precision,
+        }
 
     def _load_tagger(self) -> Tagger:
         return Tagger.from_source(self.source, self.settings.precision)
@@ -156,8 +151,6 @@ def _checked(files: list[Path], output: Path | None) -> list[Path]:
             raise InerdError(f"{file} is a folder. Name the files in it, as in {file / '*.txt'}.")
         if output and output.exists() and file != STDIN and output.samefile(file):
             raise InerdError(f"{output} is both an input and the output. Choose another --output.")
-    if output and output.suffix.lower() in (".csv", ".tsv", ".parquet", ".gz"):
-        raise InerdError(f"the output is JSON Lines or HTML, so {output} would be misnamed. End it in .jsonl or .html.")
     files = files or [STDIN]
     if ranks.world_size() > 1 and any(map(is_stream, files)):
         raise InerdError("several ranks cannot share standard input or a pipe. Name a file.")

@@ -16,6 +16,10 @@ from inerd_train.text.words import cut_needed, split_text
 
 _INNER_HYPHEN = re.compile(r"(?<=\w)[-\u2010\u2011]\w")
 
+# What marks the pre-annotations of `inerd predict`. doccano keeps the stamp, and exports it again.
+MODEL_VERSION = "inerd"
+DOCCANO_STAMP = {"pre_annotated_by": "inerd, with offsets in UTF-16"}
+
 
 class RowError(Exception):
     """A fault in one row. The caller knows the file and the line."""
@@ -61,6 +65,14 @@ def _is_offset(value: Any) -> bool:
     return str(value).removeprefix("-").removesuffix(".0").isdecimal()
 
 
+def is_pre_annotation(task: dict[str, Any]) -> bool:
+    """A task as `inerd predict` wrote it. One that Label Studio exports has an id and a list of annotations."""
+    match task:
+        case {"predictions": [{"model_version": version}]}:
+            return version == MODEL_VERSION and task.keys() == {"data", "predictions"}
+    return False
+
+
 def label_studio_task(task: dict[str, Any]) -> tuple[str, list[Mark] | None]:
     """A task's text and marks. A task that was skipped or never labelled has none, which is not the same as []."""
     texts = [value for value in task["data"].values() if isinstance(value, str)]
@@ -68,7 +80,8 @@ def label_studio_task(task: dict[str, Any]) -> tuple[str, list[Mark] | None]:
     if text is None:
         raise RowError(f"cannot tell which of the task's data {list(task['data'])} is the text. Name it 'text'.")
     try:
-        done = [each for each in task.get("annotations") or [] if not each.get("was_cancelled")]
+        given = task["predictions"] if is_pre_annotation(task) else task.get("annotations")
+        done = [each for each in given or [] if not each.get("was_cancelled")]
         done = [each for each in done if each.get("ground_truth")] or done
         results = [[item["value"] for item in each["result"] if _marks_text(item)] for each in done]
     except (AttributeError, KeyError, TypeError):
@@ -115,6 +128,13 @@ def in_order(marks: Iterable[Mark], overlaps: str, notes: Counter[str]) -> list[
     return sorted(kept)
 
 
+def _from_utf16(text: str, marks: list[Mark]) -> list[Mark]:
+    if text.isascii():
+        return marks
+    units = list(accumulate((1 + (character > "\uffff") for character in text), initial=0))
+    return [mark._replace(start=bisect_left(units, mark.start), end=bisect_left(units, mark.end)) for mark in marks]
+
+
 def _in_characters(text: str, marks: list[Mark]) -> list[Mark]:
     """Tools in a browser count an emoji as two. Marks show that by what they quote, or by cutting words."""
 
@@ -133,8 +153,7 @@ def _in_characters(text: str, marks: list[Mark]) -> list[Mark]:
     wrong, has_emoji = misquoted(marks), not text.isascii() and max(text) > "\uffff"
     if not wrong and not has_emoji:
         return marks
-    units = list(accumulate((1 + (character > "\uffff") for character in text), initial=0))
-    moved = [mark._replace(start=bisect_left(units, mark.start), end=bisect_left(units, mark.end)) for mark in marks]
+    moved = _from_utf16(text, marks)
     if not wrong:
         is_possible = not misquoted(moved) and all(text[mark.start : mark.end].strip() for mark in moved)
         return moved if is_possible and misfits(moved) < misfits(marks) else marks
@@ -150,8 +169,8 @@ def _in_word(text: str, edge: int) -> bool:
     return 0 < edge < len(text) and (text[edge - 1].islower() or text[edge - 1].isupper()) and text[edge].islower()
 
 
-def checked_marks(text: str, marks: list[Mark], overlaps: str, notes: Counter[str]) -> list[Mark]:
-    marks = _in_characters(text, marks)
+def checked_marks(text: str, marks: list[Mark], overlaps: str, notes: Counter[str], is_utf16: bool) -> list[Mark]:
+    marks = _from_utf16(text, marks) if is_utf16 else _in_characters(text, marks)
     check_bounds(marks, len(text), "characters")
     return in_order([_trimmed(text, mark) for mark in marks], overlaps, notes)
 

@@ -102,12 +102,17 @@ class RowReader:
         if marks is None:
             self.notes["unlabelled or rejected tasks left out"] += 1
             return ()
-        if _ADDRESS.fullmatch(text) and (is_task or "annotation_id" in row):
+        is_stamped = marked_text.DOCCANO_STAMP.items() <= row.items()
+        if marked_text.is_pre_annotation(row) or (is_stamped and "id" not in row):
+            self.notes["texts carry a model's predictions, which nobody has reviewed"] += 1
+        elif is_stamped:
+            self.notes["texts began as a model's predictions: export only those approved in doccano"] += 1
+        elif _ADDRESS.fullmatch(text) and (is_task or "annotation_id" in row):
             raise RowError(f"the task holds the address {text!r:.80}, not its text. Put each file's text in its place.")
         if "annotation_id" in row and self._is_repeat(row, text, marks):
             self.notes["equal annotations of one task read once"] += 1
             return ()
-        marks = marked_text.checked_marks(text, marks, self.rules.overlaps, self.notes)
+        marks = marked_text.checked_marks(text, marks, self.rules.overlaps, self.notes, is_stamped)
         if "id" in row and "annotation_id" not in row and not is_task:
             self.texts, self.marked_texts = self.texts + 1, self.marked_texts + bool(marks)
             self.last_marked = self.texts if marks else self.last_marked
