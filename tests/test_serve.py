@@ -108,6 +108,7 @@ def test_concurrent_answers_are_those_of_tag(url, reference):
     [
         ('{"text": "private"}', "texts: Field required"),
         ('{"texts": "private"}', "valid list"),
+        ('{"texts": ["private"], "a": 1, "b": 2, "c": 3}', "only fields are texts, types, threshold"),
         ('{"texts": ["private", 3]}', "texts.1"),
         ('{"texts": ["private"], "threshold": NaN}', "threshold"),
         ('{"texts": ["private"], "types": []}', "0 types"),

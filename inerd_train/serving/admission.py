@@ -44,6 +44,8 @@ class Admission:
             await self._run_counted(scope, receive, send)
         except HTTPException as refusal:
             await JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)(scope, receive, send)
+        except asyncio.CancelledError:  # After a second Ctrl-C.
+            await JSONResponse({"detail": "the server has stopped"}, 503)(scope, receive, send)
         except Exception as error:
             log_fault(error)
             await JSONResponse({"detail": "the server failed. Its log says where."}, 500)(scope, receive, send)

@@ -13,7 +13,7 @@ from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
 from fastapi.security import HTTPBearer
-from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
 
 from inerd_train.decoding.search import Entity, Search
 from inerd_train.decoding.tagger import Tagger
@@ -34,20 +34,33 @@ REFUSALS: dict[int | str, dict[str, Any]] = {
     422: {"description": "The request is malformed, or the model cannot find its types. `detail` says which."},
     503: {"description": "The queue is full."},
 }
+# Listing every fault of a large body would hold up the other requests for a second.
+_FIRST_FAULT = Field(fail_fast=True)
 
 
 class TagQuestion(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
     texts: list[str] = Field(max_length=MOST_TEXTS, fail_fast=True)
-    types: Annotated[list[str], Field(fail_fast=True)] | dict[str, str] | None = Field(
+    types: Annotated[list[str], _FIRST_FAULT] | Annotated[dict[str, str], _FIRST_FAULT] | None = Field(
         None, description="Names, or an object of name to description. Default: the model's own."
     )
     threshold: float = Field(0.0, ge=0, le=1, description="Drop entities that score less.")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _few_fields(cls, body: Any) -> Any:
+        if isinstance(body, dict) and len(body) > len(cls.model_fields):
+            raise ValueError(f"the only fields are {', '.join(cls.model_fields)}")
+        return body
+
 
 _ENTITY_FIELDS: dict[str, Any] = Entity.__annotations__
-TagAnswer = create_model("TagAnswer", entities=list[list[create_model("Entity", **_ENTITY_FIELDS)]])  # type: ignore[misc]
+_EntityObject: Any = create_model("Entity", **_ENTITY_FIELDS)
+
+
+class TagAnswer(BaseModel):
+    entities: list[list[_EntityObject]]
 
 
 class StudioSetup(BaseModel):
@@ -85,7 +98,7 @@ def make_api(tagger: Tagger, decoder: SharedDecoder, model_version: str) -> Fast
 
     async def find(request: Request, texts: Sequence[str], search: Search) -> list[list[Entity]]:
         found = asyncio.wrap_future(decoder.tag(texts, search))
-        hang_up = asyncio.ensure_future(request.receive())  # After the body, no other message comes.
+        hang_up: asyncio.Future[Any] = asyncio.ensure_future(request.receive())  # Nothing else follows the body.
         try:
             await asyncio.wait([found, hang_up], return_when=asyncio.FIRST_COMPLETED)
             if not found.done():

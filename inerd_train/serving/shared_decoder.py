@@ -48,7 +48,7 @@ class _Call:
             yield
         except BaseException as error:  # A panic in a Rust library is no Exception.
             with suppress(InvalidStateError):  # The caller may cancel at any time.
-                self.future.set_exception(error)
+                self.future.set_exception(error if isinstance(error, Exception) else RuntimeError(repr(error)))
 
     def answer_if_whole(self) -> None:
         if self.all_fed and not self.tokens_in_decoder:
