@@ -33,24 +33,25 @@ def through_spacy(model: str, texts: list[str]) -> int:
     return sum(len(doc.ents) for doc in nlp.pipe(texts))
 
 
-def main(model: str, *, kilobytes: tuple[int, int] = (10, 300)) -> None:
+def costs(model: str, texts: list[str]) -> dict[str, tuple[float, int]]:
+    found = {}
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "in.jsonl")
+        file.write_text("".join(json.dumps({"id": number, "text": text}) + "\n" for number, text in enumerate(texts)))
+        for name in get_args(OutputFormat):
+            settings = PredictSettings(model=model, format=name, output=Path(folder, name))
+            found[name] = measure(partial(tag_documents, [file], settings))
+    return found | {"spaCy": measure(partial(through_spacy, model, texts))}
+
+
+def main(model: str, *, kilobytes: tuple[int, int] = (10, 200)) -> None:
     """Each figure includes loading the model. A tiny model leaves the formats' own cost the most room to show."""
-    through_spacy(model, paragraphs(1))  # Pays for the imports.
+    costs(model, paragraphs(1))  # Pays for the imports.
     table_head("input", "output", "CPU seconds", "against jsonl", "added memory, MB")
     for size in kilobytes:
-        with tempfile.TemporaryDirectory() as folder:
-            texts, file = paragraphs(size * 1000), Path(folder, "in.jsonl")
-            file.write_text("".join(json.dumps({"id": n, "text": text}) + "\n" for n, text in enumerate(texts)))
-            jobs = {
-                name: partial(
-                    tag_documents, [file], PredictSettings(model=model, format=name, output=Path(folder, name))
-                )
-                for name in get_args(OutputFormat)
-            }
-            jobs["spaCy"] = partial(through_spacy, model, texts)
-            costs = {name: measure(work) for name, work in jobs.items()}
-        for name, (seconds, memory) in costs.items():
-            table_row(f"{size} kB, {len(texts):,} documents", name, seconds, seconds / costs["jsonl"][0], memory)
+        found = costs(model, texts := paragraphs(size * 1000))
+        for name, (seconds, memory) in found.items():
+            table_row(f"{size} kB, {len(texts):,} documents", name, seconds, seconds / found["jsonl"][0], memory)
 
 
 if __name__ == "__main__":
