@@ -8,6 +8,7 @@ from typing import Annotated
 from cyclopts import App, ArgumentCollection, Parameter
 from cyclopts.config import Dict
 
+from inerd_train.runtime import libraries
 from inerd_train.runtime.errors import InerdError
 from inerd_train.runtime.settings import (
     DataSettings,
@@ -18,6 +19,7 @@ from inerd_train.runtime.settings import (
     Switch,
     TrainSettings,
 )
+from inerd_train.runtime.stopping import Stopped
 from inerd_train.serving.settings import ServeSettings
 
 
@@ -44,33 +46,37 @@ check = app.command(App(name="check", help="Try a training job for a few minutes
 @app.command
 def prepare(settings: DataSettings | None = None) -> None:
     """Download the corpora (by default all eight) and the model, and tokenise. Loads no weights."""
+    libraries.require(libraries.PREPARING, "Preparing data")
     from inerd_train.training import commands
 
     commands.prepare(settings or DataSettings())
 
 
 @app.command
-def coarse_tune(settings: TrainSettings | None = None) -> None:
+def coarse_tune(settings: TrainSettings | None = None) -> Path:
     """Train on several corpora at once (by default all eight), so that the model learns to read a type list."""
+    libraries.require(libraries.TRAINING, "Training")
     from inerd_train.training import commands
 
-    commands.train("coarse-tune", settings or TrainSettings())
+    return commands.train("coarse-tune", settings or TrainSettings()).path
 
 
 @app.command
-def finetune(settings: TrainSettings | None = None) -> None:
+def finetune(settings: TrainSettings | None = None) -> Path:
     """Train on a corpus, keep the best model and score it on the test split."""
+    libraries.require(libraries.TRAINING, "Training")
     from inerd_train.training import commands
 
-    commands.train("finetune", settings or TrainSettings())
+    return commands.train("finetune", settings or TrainSettings()).path
 
 
 @app.command
-def evaluate(settings: EvaluateSettings | None = None) -> None:
+def evaluate(settings: EvaluateSettings | None = None) -> Path:
     """Score a model on one, several or all corpora."""
+    libraries.require(libraries.SCORING, "Scoring")
     from inerd_train.training import commands
 
-    commands.evaluate(settings or EvaluateSettings())
+    return commands.evaluate(settings or EvaluateSettings()).path
 
 
 def _add_check(command: str) -> None:
@@ -80,6 +86,7 @@ def _add_check(command: str) -> None:
         *,
         json: Annotated[Switch, Parameter(help="Print the findings as one JSON object.")] = False,
     ) -> None:
+        libraries.require(libraries.TRAINING, "Training")
         from inerd_train.training.check import run_check
 
         run_check(command, settings or TrainSettings(), json)
@@ -157,12 +164,13 @@ def report(
     Parameters
     ----------
     runs
-        Run folders, or folders that hold them. Differences are taken from the earlier to the later.
+        Run folders, or folders that hold them. Runs that differ in their settings are ranked on validation.
     output_dir
         Also write report.md and report.html here. The page has curves and examples of errors.
     wandb
         Also save a W&B dashboard of these runs.
     """
+    libraries.require(libraries.DASHBOARDS if wandb else (), "--wandb")
     from inerd_train.report.publish import publish
 
     publish(runs, output_dir, wandb)
@@ -204,6 +212,7 @@ def submit(
     gpu
         The GPU that --dry-run estimates for.
     """
+    libraries.require(() if dry_run else libraries.TRAINING, "A study")
     from inerd_train.study.planning import plan_study
     from inerd_train.study.submission import Submission
 
@@ -230,5 +239,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         app(arguments)
     except (InerdError, OSError) as error:
         sys.exit(f"error: {error}")
+    except Stopped as stop:
+        stop.exit()
     except KeyboardInterrupt:
         sys.exit(130)

@@ -76,7 +76,7 @@ class RunFolder:
     def read_config(self) -> dict[str, Any]:
         path = self.path / "config.yaml"
         try:
-            config = yaml.safe_load(path.read_text(encoding="utf-8"))
+            config = yaml.load(path.read_text(encoding="utf-8"), yaml.CSafeLoader)
         except (FileNotFoundError, yaml.YAMLError, UnicodeError):
             config = None
         if not isinstance(config, dict) or "format_version" not in config:

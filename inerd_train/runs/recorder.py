@@ -20,11 +20,12 @@ from inerd_train.runs.scores import print_scores
 from inerd_train.runs.tracking import Tracker, sweep_run_id
 from inerd_train.runtime import device, ranks
 from inerd_train.runtime.errors import InerdError
+from inerd_train.runtime.libraries import is_installed
 from inerd_train.runtime.settings import RunSettings
 from inerd_train.runtime.stopping import Stopped
 from inerd_train.sequences.format import Format
 
-LIBRARIES = ("inerd-train", "torch", "transformers", "peft", "deepspeed", "datasets", "seqeval")
+LIBRARIES = ("torch", "transformers", "peft", "deepspeed", "datasets", "seqeval")
 
 
 class Recorder:
@@ -65,7 +66,7 @@ class Recorder:
         except Stopped as stop:
             self._end("stopped", str(stop))
             ranks.gather(None)  # A launcher kills the other ranks when the first exits.
-            stop.exit()
+            raise
         except BaseException as error:
             self._end("stopped" if isinstance(error, KeyboardInterrupt) else "failed", str(error) or repr(error))
             raise
@@ -108,7 +109,10 @@ class Recorder:
             "first_rules": self._first_rules,
             "ranks": ranks.world_size(),
             "device": device.describe(),
-            "versions": {"python": platform.python_version(), **{name: version(name) for name in LIBRARIES}},
+            "versions": {
+                "python": platform.python_version(),
+                **{name: version(name) for name in ("inerd-train", *filter(is_installed, LIBRARIES))},
+            },
             "identity": self._identity,
             "wandb_id": self.earlier.get("wandb_id") or sweep_run_id() or secrets.token_hex(6),
         }

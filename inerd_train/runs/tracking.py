@@ -4,7 +4,7 @@ import os
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from statistics import fmean
@@ -24,12 +24,23 @@ _CLOCKS = ("step", "epoch", "seconds")
 _TYPE_COLUMNS = ("precision", "recall", "f1", "support")
 
 
-def connect() -> bool:
-    """Start W&B's client without its chatter and crash reports. True if it is set to go online and has a key."""
+def _start_client() -> bool:
+    """Without its chatter and crash reports. False if the program that called us has one, which stays as it is."""
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     import wandb
+    from wandb.sdk.wandb_setup import singleton
 
-    mode = wandb.setup(wandb.Settings(silent=True)).settings.mode
+    if is_ours := singleton().settings_if_loaded is None:
+        wandb.setup(wandb.Settings(silent=True))
+    return is_ours
+
+
+def connect() -> bool:
+    """Start W&B's client. True if it is set to go online and has a key."""
+    _start_client()
+    import wandb
+
+    mode = wandb.setup().settings.mode
     return mode not in ("offline", "dryrun", "disabled") and wandb.login(prompt=False, verify=False)
 
 
@@ -51,7 +62,7 @@ class Tracker:
         self._folder = folder.resolve()
         self._config = config
         self._run: Any = None
-        self._warned = False
+        self._warned = self._owns_client = False
         if os.environ.get("WANDB_MODE") != "disabled":
             with self._guard():
                 self._start()
@@ -66,6 +77,7 @@ class Tracker:
             self._warned = True
 
     def _start(self) -> None:
+        self._owns_client = _start_client()
         import wandb
 
         try:
@@ -78,8 +90,8 @@ class Tracker:
             reason = "an earlier part of this run is not synced yet" if can_connect else reason
         except wandb.Error as error:
             mode, reason = "offline", f"could not connect: {_first_line(error)}"
-            wandb.teardown()  # Or the client would go on trying to reach the server.
-            wandb.setup(wandb.Settings(silent=True))
+            self._end_client()  # Or it would go on trying to reach the server.
+            _start_client()
         if self._run:
             say(f"W&B: {self._run.url}")
         elif mode != "disabled":
@@ -107,6 +119,7 @@ class Tracker:
             settings=wandb.Settings(
                 # The console shows tagged sentences and errors that quote data, and a git diff may hold a corpus.
                 console="off",
+                silent=True,
                 save_code=False,
                 disable_code=True,
                 disable_git=True,
@@ -165,14 +178,18 @@ class Tracker:
 
     def finish(self, failed: bool) -> None:
         run, self._run = self._run, None
-        if run is None:
-            return
-        import wandb
+        if run is not None:
+            with self._guard():
+                run.finish(exit_code=int(failed))
+        self._end_client()
 
-        with self._guard():
-            run.finish(exit_code=int(failed))
-        with self._guard():
-            wandb.teardown()
+    def _end_client(self) -> None:
+        """That ends every run of the process. W&B also exits if its helper process has died."""
+        if self._owns_client:
+            import wandb
+
+            with self._guard(), suppress(SystemExit):
+                wandb.teardown()
 
 
 def _first_line(error: Exception) -> str:

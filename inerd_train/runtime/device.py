@@ -8,7 +8,8 @@ import re
 import resource
 import sys
 import time
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -124,6 +125,22 @@ def join_ranks() -> None:
         # The deepspeed launcher would let each rank take every core.
         torch.set_num_threads(max(1, torch.get_num_threads() // int(os.environ.get("LOCAL_SIZE", 1))))
     ranks.join("cpu:gloo,cuda:nccl" if is_gpu() else "gloo")
+
+
+@contextmanager
+def borrowed() -> Iterator[None]:
+    """For a run inside another program, which keeps its random numbers, its gradient mode and its environment."""
+    import torch
+
+    # With LOCAL_RANK set, other trainers take the process for a rank of a distributed job.
+    before = {name: os.environ.get(name) for name in ("LOCAL_RANK", "DS_ACCELERATOR")}
+    try:
+        with torch.random.fork_rng([current().index] if is_gpu() else []), torch.inference_mode(False):
+            yield
+    finally:
+        for name, value in before.items():
+            os.environ.pop(name, None)
+            os.environ.update({} if value is None else {name: value})
 
 
 def set_up_for_training() -> None:

@@ -8,11 +8,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from inerd_train.runtime import ranks
+from inerd_train.runtime.errors import InerdError
 
 _MARKER = "INERD_REQUEUE_MARKER"
+_INTERRUPTS = (signal.SIGTERM, signal.SIGINT)
 _received: list[int] = []
 
 
@@ -58,21 +60,56 @@ def _note(number: int, frame: FrameType | None) -> None:
     _received.append(number)
 
 
+def _handlers(*numbers: int) -> dict[int, Any]:
+    """Those that can be set and put back: none outside the main thread, and none that was installed from C."""
+    if threading.current_thread() is not threading.main_thread():
+        return {}
+    return {number: handler for number in numbers if (handler := signal.getsignal(number)) is not None}
+
+
+def _install(handlers: dict[int, Any]) -> None:
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
+
+
 def listen_for_warning() -> None:
     """Note Slurm's warning from now on. It would kill a process that is still loading."""
-    signal.signal(signal.SIGUSR1, _note)
+    _install(dict.fromkeys(_handlers(signal.SIGUSR1), _note))
 
 
 @contextmanager
 def deferring_interrupts() -> Iterator[None]:
     """While there is work to lose, SIGTERM and Ctrl-C wait for a checkpoint too."""
-    earlier = {number: signal.signal(number, _note) for number in (signal.SIGTERM, signal.SIGINT)}
+    earlier = _handlers(*_INTERRUPTS)
+    _install(dict.fromkeys(earlier, _note))
     try:
         yield
     finally:
         if not _received:  # Launchers send a second signal, which must not cut the shutdown short.
-            for number, handler in earlier.items():
-                signal.signal(number, handler)
+            _install(earlier)
+
+
+@contextmanager
+def borrowed_signals() -> Iterator[None]:
+    """For a run inside another program, which gets its handlers back, and then each interrupt that had to wait."""
+    earlier, stopped_by = _handlers(*_INTERRUPTS, signal.SIGUSR1), None
+    try:
+        yield
+    except Stopped as stop:
+        stopped_by = stop.signal
+    finally:
+        _install(earlier)
+        waiting = {*_received, stopped_by}
+        _received.clear()
+        if stopped_by:
+            ranks.say(f"Stopped by {stopped_by.name}. The same call resumes.")
+        for number in _INTERRUPTS:
+            if number in waiting:
+                signal.raise_signal(number)
+    if stopped_by == signal.SIGUSR1:
+        request_requeue()
+    if stopped_by:
+        raise InerdError(f"The run was stopped by {stopped_by.name}. The same call resumes it.")
 
 
 def requested() -> bool:
