@@ -1,6 +1,7 @@
 """From a recipe to the runs of a study, and study.json, which lists them and keeps two studies out of one folder."""
 
 import json
+import math
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,9 +15,11 @@ from inerd_train.runtime.errors import InerdError
 from inerd_train.runtime.files import write_text
 from inerd_train.runtime.settings import LOGISTICS, SETTINGS, from_flags, known_to, to_flags
 from inerd_train.study.recipes import STAGES, Recipe, find_recipe, load_recipe
+from inerd_train.study.sweeps import Choice, combinations
 
 MANIFEST = "study.json"
 FORMAT_VERSION = 1
+MOST_SWEPT_RUNS = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +31,8 @@ class PlannedRun:
     needs: "PlannedRun | None"
     """The run whose model it starts from."""
     sbatch: dict[str, Any]
+    swept: frozenset[str] = frozenset()
+    """A folder's name for each swept value that bears on it, or on a run that it builds on."""
 
     @property
     def origin(self) -> "PlannedRun":
@@ -44,14 +49,13 @@ class Study:
     folder: Path
     runs: list[PlannedRun] = field(default_factory=list)
     """Each after the one that it needs."""
+    _by_identity: dict[tuple[str, ...], PlannedRun] = field(default_factory=dict)
 
     def add(self, run: PlannedRun) -> PlannedRun:
         """Return the run to use. An equal one of another part serves for both, or a report would see two seeds."""
-        for planned in self.runs:
-            if planned.identity() == run.identity():
-                return planned
-        self.runs.append(run)
-        return run
+        if (planned := self._by_identity.setdefault(tuple(run.identity()), run)) is run:
+            self.runs.append(run)
+        return planned
 
     def has_finished(self, run: PlannedRun) -> bool:
         return RunFolder(self.folder / run.name).read_status()["state"] == "finished"
@@ -82,11 +86,26 @@ def plan_study(
     suffix = f"-{digest(_essentials(given), 8)}" if _essentials(given) else ""
     study = Study(folder or Path("runs", path.stem + suffix))
     for prefix, recipe in _parts(load_recipe(path), path).items():
-        recipe = recipe.under(overrides)
-        _check(recipe, prefix.rstrip("/") or path.stem)
-        for seed in recipe.study.get("seeds") or [recipe.values("finetune").get("seed", 0)]:
-            _plan_seed(study, recipe, f"{prefix}seed-{seed}", seed)
+        _plan_part(study, recipe.under(overrides), prefix, prefix.rstrip("/") or path.stem)
     return study
+
+
+def _plan_part(study: Study, recipe: Recipe, prefix: str, name: str) -> None:
+    stages = set(recipe.study.get("stages", STAGES))
+    # An axis without values has taken back an inherited one.
+    axes = [axis for axis in recipe.sweep if axis.values and stages.intersection(axis.stages)]
+    count, used = math.prod(len(axis.values) for axis in axes), set()
+    for seed in recipe.study.get("seeds") or [recipe.values("finetune").get("seed", 0)]:
+        for choices in combinations(axes):
+            _check(chosen := recipe.at(choices), name)
+            used |= _plan_seed(study, chosen, f"{prefix}seed-{seed}", seed, choices)
+            if axes and max(count, len(study.runs)) > MOST_SWEPT_RUNS:
+                raise InerdError(
+                    f"The sweep of {name} has {count:,} combinations, and with its seeds and corpora more than "
+                    f"{MOST_SWEPT_RUNS:,} runs, which is the most. List fewer, or submit it in pieces."
+                )
+    if idle := [axis.key for axis in axes if axis.key not in used]:
+        raise InerdError(f"The recipe {name} sweeps {', '.join(idle)}, which none of its runs uses.")
 
 
 def _essentials(settings: Mapping[str, Any]) -> list[str]:
@@ -121,20 +140,33 @@ def _check(recipe: Recipe, name: str) -> None:
             raise InerdError(f"The ablation of {name} decodes freely, which needs `loss: full`.")
 
 
-def _plan_seed(study: Study, recipe: Recipe, folder: str, seed: int) -> None:
+def _plan_seed(study: Study, recipe: Recipe, folder: str, seed: int, choices: Sequence[Choice]) -> set[str]:
+    """Add the runs of one seed and one combination. Return the keys of the swept settings that bear on any."""
     stages = recipe.study.get("stages", STAGES)
     first = recipe.values("coarse-tune")
+    used: set[str] = set()
 
     def add(
         name: str, command: str, corpora: Sequence[str], needs: PlannedRun | None = None, **extra: Any
     ) -> PlannedRun:
         settings = recipe.values(command) | {"dataset": list(corpora), "seed": seed} | extra
-        settings.pop("output_dir", None)
-        if needs:
-            settings.pop("model", None)
-            settings.pop("base_model", None)
+        unused = {"output_dir", *(("model", "base_model") if needs else ())}
+        if settings.get("lora") is False:
+            unused |= {axis.setting for axis, _ in choices if axis.setting.startswith("lora_")}
+        settings = {setting: value for setting, value in settings.items() if setting not in unused}
+        # What a run gets beside its stage's settings is fixed, or else the coarse-tuning's.
+        own = [
+            choice
+            for choice in choices
+            if choice.axis.setting not in unused
+            and ("coarse-tune" if choice.axis.setting in extra else command) in choice.axis.stages
+        ]
+        used.update(choice.axis.key for choice in own)
+        swept = frozenset(choice.folder for choice in own) | (needs.swept if needs else frozenset())
         resources = {option: value for option, value in recipe.sbatch[command].items() if value is not None}
-        return study.add(PlannedRun(f"{folder}/{name}", command, settings, needs, resources))
+        return study.add(
+            PlannedRun("/".join([folder, *sorted(swept), name]), command, settings, needs, resources, swept)
+        )
 
     def corpora_of(stage: str) -> dict[str, str]:
         return each_corpus(recipe.values(stage).get("dataset") or first.get("dataset", []))
@@ -149,7 +181,7 @@ def _plan_seed(study: Study, recipe: Recipe, folder: str, seed: int) -> None:
         for name, corpus in corpora_of("finetune").items():
             tuned[name] = add(f"finetune/{name}", "finetune", [corpus], coarse)
     if not recipe.study.get("ablation"):
-        return
+        return used
 
     # Where --dataset has replaced the corpora of the ablation, the first one stands in.
     wanted, available = each_corpus(recipe.study["ablation"]).values(), list(corpora_of("finetune").items())
@@ -164,6 +196,7 @@ def _plan_seed(study: Study, recipe: Recipe, folder: str, seed: int) -> None:
             add(f"ablation/finetune-free/{name}", "evaluate", [corpus], tuned[name], decoding="free")
             direct = add(f"ablation/finetune-no-coarse/{name}", "finetune", [corpus], **untuned)
             add(f"ablation/finetune-no-coarse-free/{name}", "evaluate", [corpus], direct, decoding="free")
+    return used
 
 
 def each_corpus(datasets: Sequence[str]) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """Recipes: small YAML files of settings that inherit from each other. docs/study.md describes the format."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
 from pathlib import Path
@@ -10,10 +10,18 @@ import yaml
 
 from inerd_train.runtime.errors import InerdError
 from inerd_train.runtime.files import shipped
-from inerd_train.runtime.settings import SETTINGS, from_flags, known_to, to_flags
+from inerd_train.runtime.settings import LOGISTICS, SETTINGS, from_flags, known_to, to_flags
+from inerd_train.study.sweeps import Axis, Choice
 
 STAGES = ("coarse-tune", "evaluate", "finetune")
-STUDY_KEYS = ("stages", "seeds", "ablation", "parts", "sbatch")
+STUDY_KEYS = ("stages", "seeds", "ablation", "parts", "sbatch", "sweep")
+MOST_VALUES = 100
+_NOT_SWEPT = {
+    "seed": "List seeds under `seeds`.",
+    "dataset": "A study fine-tunes on each corpus of `dataset`. For several mixtures, use `parts`.",
+    "split": "Every training run is scored on validation too.",
+    **dict.fromkeys(LOGISTICS, "It says where or how fast a run goes, so all its values make the same run."),
+}
 
 
 @dataclass(frozen=True)
@@ -23,14 +31,30 @@ class Recipe:
     settings: dict[str, dict[str, Any]] = field(default_factory=dict)  # by command
     sbatch: dict[str, dict[str, Any]] = field(default_factory=dict)  # by stage
     study: dict[str, list[Any]] = field(default_factory=dict)  # stages, seeds, ablation, parts
+    sweep: tuple[Axis, ...] = ()
 
     def under(self, other: "Recipe") -> "Recipe":
-        """This recipe with another laid over it."""
+        """This recipe with another laid over it. What the other sets or sweeps, this one sweeps no longer."""
+        taken = {(stage, name) for stage in STAGES for name in other.settings.get(stage, {})}
+        taken |= {(stage, axis.setting) for axis in other.sweep for stage in axis.stages}
+        kept = (
+            axis._replace(stages=tuple(stage for stage in axis.stages if (stage, axis.setting) not in taken))
+            for axis in self.sweep
+        )
         return Recipe(
             {command: self.settings.get(command, {}) | other.settings.get(command, {}) for command in SETTINGS},
             {stage: self.sbatch.get(stage, {}) | other.sbatch.get(stage, {}) for stage in STAGES},
             self.study | other.study,
+            (*(axis for axis in kept if axis.stages), *other.sweep),
         )
+
+    def at(self, choices: Iterable[Choice]) -> "Recipe":
+        """With one value for each swept setting."""
+        settings = {command: dict(values) for command, values in self.settings.items()}
+        for axis, value in choices:
+            for stage in axis.stages:
+                settings[stage][axis.setting] = value
+        return Recipe(settings, self.sbatch, self.study)
 
     def values(self, command: str) -> dict[str, Any]:
         return {name: value for name, value in self.settings.get(command, {}).items() if value is not None}
@@ -101,13 +125,36 @@ def _parse(document: dict[str, Any], path: Path) -> Recipe:
     resources = _mapping(study.pop("sbatch", None), "sbatch")
     _refuse_unknown(resources, STAGES, "under sbatch")
     sbatch = {stage: _mapping(options, f"sbatch's {stage}") for stage, options in resources.items()}
+    sweep = _mapping(study.pop("sweep", None), "sweep")
     shape: dict[str, list[Any]] = {key: [str(one) for one in _listed(value)] for key, value in study.items()}
     _refuse_unknown(shape.get("stages", []), STAGES, "in stages")
     if "seeds" in shape:
         shape["seeds"] = [_checked("evaluate", {"seed": seed})["seed"] for seed in shape["seeds"]]
     if "parts" in shape:
         shape["parts"] = [find_recipe(name, path) for name in shape["parts"]]
-    return Recipe(settings, sbatch, shape)
+    return Recipe(settings, sbatch, shape, _sweep(sweep))
+
+
+def _sweep(section: dict[str, Any]) -> tuple[Axis, ...]:
+    """A stage's section wins over the top, as for plain settings."""
+    _refuse_unknown(section, [*_keys(*STAGES), *STAGES], "under sweep")
+    by_stage = {stage: _mapping(section.pop(stage, None), f"sweep's {stage}") for stage in STAGES}
+    recipe = Recipe(sweep=tuple(_axes(section, STAGES, "")))
+    for stage, own in by_stage.items():
+        _refuse_unknown(own, _keys(stage), f"under sweep's {stage}")
+        recipe = recipe.under(Recipe(sweep=tuple(_axes(own, (stage,), f"{stage}."))))
+    return recipe.sweep
+
+
+def _axes(section: dict[str, Any], stages: tuple[str, ...], prefix: str) -> Iterator[Axis]:
+    for key, given in section.items():
+        setting, having = key.replace("-", "_"), tuple(stage for stage in stages if key in _keys(stage))
+        if setting in _NOT_SWEPT:
+            raise InerdError(f"{key} cannot be swept. {_NOT_SWEPT[setting]}")
+        if len(listed := _listed(given)) > MOST_VALUES:
+            raise InerdError(f"The sweep lists {len(listed):,} values of {key}. The most is {MOST_VALUES}.")
+        values = dict.fromkeys(_checked(having[0], {key: [value]})[setting] for value in listed)
+        yield Axis(prefix + key, setting, having, tuple(values))
 
 
 def _keys(*commands: str) -> list[str]:
@@ -120,6 +167,10 @@ def _checked(command: str, section: dict[str, Any]) -> dict[str, Any]:
     for name, value in values.items():
         if any(isinstance(one, dict | list) for one in _listed(value)):
             raise InerdError(f"{name.replace('_', '-')} takes plain values, not {value}.")
+        if len(_listed(value)) > 1 and name != "dataset":
+            raise InerdError(
+                f"{name.replace('_', '-')} takes one value. To try several, list them under study's sweep."
+            )
     return dict.fromkeys(values) | (from_flags(command, to_flags(values)) if values else {})
 
 

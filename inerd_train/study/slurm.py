@@ -164,8 +164,9 @@ class Queue:
     def _submit_checks(self, runs: Sequence[PlannedRun], started: Mapping[str, str]) -> dict[str, str]:
         """For each model, check the first training run that could start now. Return each model's job."""
         checks: dict[str, str] = {}
+        unfinished = {*started, *(run.name for run in runs)}
         for run in runs:
-            is_blocked = run.needs and (run.needs in runs or run.needs.name in started)
+            is_blocked = run.needs and run.needs.name in unfinished
             if run.command != "evaluate" and not is_blocked and _model_of(run) not in checks:
                 name, flags = f"check/{run.name}", self._flags(self.resources.check_options(run))
                 job = self.jobs.get(name) or self._sbatch(name, flags, ["check", *self.study.arguments(run)])
