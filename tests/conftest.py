@@ -54,3 +54,20 @@ def free_port():
     from commands import unused_port
 
     return unused_port()
+
+
+@pytest.fixture
+def report(tmp_path):
+    """Run the command, and give the rows of each table in report.md by its title."""
+    from inerd_train.cli import main
+
+    def run(*paths):
+        main(["report", *map(str, paths), "--output-dir", str(tmp_path / "report")])
+        tables = {}
+        for section in (tmp_path / "report" / "report.md").read_text().split("\n## ")[1:]:
+            title, *lines = section.splitlines()
+            rows = [[cell.strip() for cell in line[1:-1].split(" | ")] for line in lines if line.startswith("| ")]
+            tables[title.split(". ")[0]] = rows[1:]
+        return tables
+
+    return run

@@ -15,22 +15,6 @@ from inerd_train.report.page import Chart, Line, thinned
 from inerd_train.runs.folder import RunFolder
 
 
-@pytest.fixture
-def report(tmp_path):
-    """Run the command, and give the rows of each table in report.md by its title."""
-
-    def run(*paths):
-        main(["report", *map(str, paths), "--output-dir", str(tmp_path / "report")])
-        tables = {}
-        for section in (tmp_path / "report" / "report.md").read_text().split("\n## ")[1:]:
-            title, *lines = section.splitlines()
-            rows = [[cell.strip() for cell in line[1:-1].split(" | ")] for line in lines if line.startswith("| ")]
-            tables[title.split(". ")[0]] = rows[1:]
-        return tables
-
-    return run
-
-
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
     return write_study(tmp_path_factory.mktemp("study"))
@@ -127,10 +111,11 @@ def test_types_errors_and_differences_are_recomputed_from_the_prediction_files(s
         seeds = [kinds(sentences(seed / run / "predictions", "wnut17.jsonl")) for seed in study.glob("seed-*")]
         assert row[4:] == [f"{mean(pair):.1f} ±{stdev(pair):.1f}" for pair in zip(*seeds, strict=True)]
 
-    assert ["seed-0/finetune-free", "seed-0/finetune/conll2003"] in [row[1:3] for row in tables["Differences"]]
+    coarse, tuned = "llama-7b, coarse-tuned", "llama-7b, coarse-tuned + fine-tuned"
+    assert [f"{tuned}, free decoding", tuned] in [row[1:3] for row in tables["Differences"]]
     row = tables["Differences"][-1]
     before, after = recomputed(first)["f1"], recomputed(second)["f1"]
-    assert row[:5] == ["wnut17", "seed-0/finetune/wnut17", "seed-0/coarse-tune", f"{after:.2f}", f"{before:.2f}"]
+    assert row[:5] == ["wnut17", tuned, coarse, f"{after:.2f}", f"{before:.2f}"]
     assert row[5].split()[0] == f"{after - before:+.2f}"
     differences = [
         recomputed([second[i] for i in draw])["f1"] - recomputed([first[i] for i in draw])["f1"]
@@ -172,7 +157,7 @@ def test_two_ordinary_runs_are_told_apart_and_compared_in_the_terminal(tmp_path,
     main(["report", str(a), str(b)])
     out = capsys.readouterr().out
     assert re.search(rf"small \(learning-rate 0.0003\) +F1 +{f1_of(b, 'mine'):.2f}", out)
-    assert re.search(rf"mine +b +a .* \+{f1_of(b, 'mine') - f1_of(a, 'mine'):.2f} \* ", out)
+    assert re.search(rf"mine .*0.0001\) .*0.0003\) .* {f1_of(a, 'mine') - f1_of(b, 'mine'):.2f} \* ", out)
     assert "wrong boundary" in out and "creative-work" in out
     assert "paper" not in out and "Table 4" not in out
 
@@ -185,8 +170,8 @@ def test_two_ordinary_runs_are_told_apart_and_compared_in_the_terminal(tmp_path,
         ({"origin": "other/small"}, "other/small"),
         ({"corpora": ["wnut17", "jnlpba"]}, "small (finetune on jnlpba + wnut17)"),
         ({"weights": "a later revision"}, "small (starting weights version 2)"),
-        ({"data": "edited"}, "small (setup 2)"),
-        ({"order": "type-first", "loss": "full", "type_list": False, "learning_rate": 1e-5}, "small (setup 2)"),
+        ({"data": "edited", "learning_rate": 1e-5}, "small (setup 2)"),
+        ({"order": "type-first", "type_list": False}, "small (order type-first, type-list off)"),
     ],
 )
 def test_runs_that_differ_in_more_than_the_seed_are_not_pooled(tmp_path, report, change, label):
@@ -195,14 +180,14 @@ def test_runs_that_differ_in_more_than_the_seed_are_not_pooled(tmp_path, report,
     assert tables["Table 3"][2][0] == label
     assert [tables["Table 3"][row][2].split(" ‡")[0] for row in (0, 2)] == [f"{f1_of(run):.2f}" for run in (a, b)]
     if "setup" in label:
-        assert re.search("wnut17/test version 2|order type-first, type-list off", tables["Setups"][1][1])
+        assert re.search("wnut17/train version 2.*test version 2", tables["Setups"][1][1])
     if "data" in change or "max_eval_sentences" in change:
         assert tables["Differences"][0][-2:] == ["-", "not the same sentences"]
 
 
 def test_an_edited_file_of_type_names_keeps_runs_apart(tmp_path, report):
     a, b = (write_run(tmp_path / str(seed), seed=seed, type_names="names.yaml", types=seed) for seed in (0, 1))
-    assert len(report(a, b)["Setups"]) == 2
+    assert "version 2" in report(a, b)["Table 3"][2][0]
 
 
 def test_where_and_how_a_run_worked_does_not_keep_seeds_apart(tmp_path, report):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from statistics import median
+from typing import Any
 
 from inerd_train.report.analysis import RESAMPLES, Analysis, analyse, f1, paired_bootstrap
 from inerd_train.report.figures import NONE, explained, figure, mean_figure, symbols
@@ -12,6 +13,7 @@ from inerd_train.report.finding import ReportedRun
 from inerd_train.report.paper_tables import paper_tables
 from inerd_train.report.pools import MERGED, Pool, Pools
 from inerd_train.report.published import corpus_order
+from inerd_train.report.ranking import Candidate, Rankings
 from inerd_train.runs.grid import Cell, Figure, Grid, GridRow, markdown_grid, markdown_text, print_grid
 from inerd_train.runs.predictions import KINDS
 from inerd_train.runs.scores import remarks
@@ -21,6 +23,8 @@ SHOWN_THRESHOLDS = (0.0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9)
 MOST_CONFUSIONS = 12
 MOST_POOLS_IN_DETAIL = 4
 """Above this, the terminal leaves per-type scores and errors to the files."""
+
+PooledRun = tuple[Pool, ReportedRun]
 
 
 @dataclass
@@ -36,15 +40,17 @@ class Report:
     def __init__(self, title: str, runs: Sequence[ReportedRun]) -> None:
         self.title = title
         self.runs = runs
-        pools = Pools(runs)
+        self._pools = pools = Pools(runs)
+        self.rankings = Rankings(pools)
         self.pools = pools.all
         self._problems = pools.notes
         self.analyses: dict[tuple[ReportedRun, str], Analysis] = {}
         by_split = defaultdict(list)
         for pool in sorted(self.pools, key=lambda pool: corpus_order(pool.corpus)):
-            if pool.scored and pool.corpus != MERGED:
+            if pool.scored and pool.corpus != MERGED and self.rankings.in_detail(pool.scored[0][0]):
                 by_split[f"{pool.corpus}, {pool.split}"].append(pool)
                 self._analyse(pool)
+        groups = {title: self._best_first(group) for title, group in by_split.items()}
         setups = Grid("Setups", ["model", "what sets it apart"], text_columns=2)
         setups.rows = [GridRow([setup.full_name, setup.details]) for setup in pools.setups if setup.details]
         self.gaps = self._gaps()
@@ -62,13 +68,13 @@ class Report:
         if unplaced := sum(not run.config for run in runs):
             for grid in tables:
                 grid.notes.append(f"Runs that have not started or cannot be read ({unplaced}) are only under Gaps.")
-        grids = [*tables, setups, self._differences(list(by_split.values()))]
+        grids = [*tables, setups, *self.rankings.grids(), self._differences(list(groups.values()))]
         self.tables = [grid for grid in grids if grid.rows]
         self.details = [
             CorpusDetails(
                 title, group, self._errors(title, group), _per_type(title, group), self._thresholds(title, group)
             )
-            for title, group in by_split.items()
+            for title, group in groups.items()
         ]
         shown = [(run, pool.corpus) for each in self.details for pool, run, _ in self.with_errors(each)]
         self.error_pages = {key: f"errors/{number}-{key[1]}.html" for number, key in enumerate(shown, 1)}
@@ -130,17 +136,51 @@ class Report:
             # One seed stands for each setup, unless there is nothing but seeds to compare.
             entries = [(pool, run) for pool in group for run, _ in (pool.scored[:1] if group[1:] else pool.scored)]
             entries = [(pool, run) for pool, run in entries if (run, pool.corpus) in self.analyses]
-            for number, (pool, run) in enumerate(entries[1:], 1):
-                _, baseline = max(entries[:number], key=lambda earlier: self._likeness(earlier, pool, run))
+            for number, pair in enumerate(self._comparisons(entries)):
+                (pool, run), (_, baseline) = pair
+                names = [each.name if group[1:] else f"{each.name}, seed {self._seed(one)}" for each, one in pair]
                 cells = self._difference(self.analyses[baseline, pool.corpus], self.analyses[run, pool.corpus], pool)
                 corpus = pool.corpus if pool.split == "test" else f"{pool.corpus}, {pool.split}"
-                grid.rows.append(GridRow([corpus, run.name, baseline.name, *cells], opens_section=number == 1))
+                grid.rows.append(GridRow([corpus, *names, *cells], opens_section=number == 0))
+        if self.rankings.all:
+            grid.caption += " Ranked runs are compared with the best on validation."
         if any(isinstance(cell, Figure) and "*" in cell.tail for row in grid.rows for cell in row.cells):
             grid.notes.append("* the interval excludes zero.")
         return explained(grid)
 
-    def _likeness(self, other: tuple[Pool, ReportedRun], pool: Pool, run: ReportedRun) -> tuple[bool, bool, bool]:
-        """The baseline is the first run with the same sentences, model and fine-tuning, or with most of that."""
+    def _seed(self, run: ReportedRun) -> str:
+        return " + ".join(map(str, dict.fromkeys(self._pools.seeds(run))))
+
+    def _comparisons(self, entries: list[PooledRun]) -> Iterator[tuple[PooledRun, PooledRun]]:
+        """Each run and its baselines: the best of its ranking, and the likest earlier run if that is not a rival."""
+        best: dict[Any, PooledRun] = {}
+        for number, (pool, run) in enumerate(entries):
+            rivalry = self._rivalry(pool, run)
+            if rivalry and (leader := best.setdefault(rivalry, (pool, run)))[1] is not run:
+                yield (pool, run), leader
+            if number:
+                likest = max(entries[:number], key=lambda earlier: self._likeness(earlier, pool, run))
+                if not rivalry or self._rivalry(*likest) != rivalry:
+                    yield (pool, run), likest
+
+    def _rivalry(self, pool: Pool, run: ReportedRun) -> tuple[Candidate, str] | None:
+        """Equal for scores of one ranking's runs that were decoded alike."""
+        candidate = self.rankings.of(run)
+        return (candidate.ranking[0], pool.decoding) if candidate else None
+
+    def _best_first(self, pools: list[Pool]) -> list[Pool]:
+        """Rivals stand together where the first of them stood, in their ranking's order."""
+        starts: dict[Any, int] = {}
+
+        def order(pool: Pool) -> tuple[int, int]:
+            run, _ = pool.scored[0]
+            candidate = self.rankings.of(run)
+            return starts.setdefault(self._rivalry(pool, run) or pool, len(starts)), candidate.place if candidate else 0
+
+        return sorted(pools, key=order)
+
+    def _likeness(self, other: PooledRun, pool: Pool, run: ReportedRun) -> tuple[bool, bool, bool]:
+        """The first run with the same sentences, model and fine-tuning is the likest, or that with most of it."""
         earlier_pool, earlier = other
         return (
             self.analyses[earlier, pool.corpus].sentences == self.analyses[run, pool.corpus].sentences,

@@ -93,7 +93,7 @@ def _curves(report: Report) -> Iterator[tuple[str, dict[str, int], list[Chart]]]
     setups = {run: pool.setup for pool in report.pools for run in pool.runs}
     groups: dict[str, list[ReportedRun]] = defaultdict(list)
     for run in report.runs:
-        if run.steps:
+        if run.steps and report.rankings.in_detail(run):
             groups[f"{run.command} on {corpora_name(run.config['data'])}"].append(run)
     styles: dict[str, int] = {}
     for title, runs in groups.items():

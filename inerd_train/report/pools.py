@@ -17,7 +17,8 @@ _HANDLED_APART = {"seed", "model", "dataset", "split", "decoding"}
 
 MERGED = "merged validation"
 """Stands for the corpus in a coarse-tuning's best validation score."""
-LONGEST_VARIANT = 48
+SCORED_CORPUS = "the scored corpus"
+LONGEST_VARIANT = 100
 _DONE = {"coarse-tune": "coarse-tuned", "finetune": "fine-tuned"}
 
 Traits = dict[tuple[str, str], str]
@@ -85,14 +86,20 @@ class Pools:
     def __init__(self, runs: Sequence[ReportedRun]) -> None:
         self.all: list[Pool] = []
         self.notes: list[str] = []
-        self._runs = [run for run in runs if run.config]
+        self.setup_of: dict[ReportedRun, Setup] = {}
+        """That of the run's first score."""
+        started = [run for run in runs if run.config]
+        self._by_output_dir = defaultdict(list)
+        for run in started:
+            self._by_output_dir[run.settings.get("output_dir")].append(run)
         self._setups: dict[Any, Setup] = {}
-        self._copies: dict[tuple[str, str], list[Any]] = defaultdict(list)
+        self._copies: dict[tuple[Any, ...], list[Any]] = defaultdict(list)
         self._lineages: dict[ReportedRun, list[ReportedRun]] = {}
         pools: dict[Any, Pool] = {}
-        for run in self._runs:
+        for run in started:
             for corpus, split, decoding, scores in _results(run):
                 setup = self._setup(run, corpus, split)
+                self.setup_of.setdefault(run, setup)
                 pool = pools.setdefault((id(setup), corpus, split, decoding), Pool(setup, corpus, split, decoding))
                 self._add(pool, Result(run, scores))
         self.all = list(pools.values())
@@ -105,7 +112,7 @@ class Pools:
     def _add(self, pool: Pool, result: Result) -> None:
         """A model that is scored twice, as by its own run and by `evaluate`, is still one seed."""
         run, scores = result
-        seeds = tuple(step.settings["seed"] for step in self._lineage(run))
+        seeds = self.seeds(run)
         first = pool.by_seed.setdefault(seeds, result)
         if first.scores is None and scores is not None:
             pool.by_seed[seeds] = result
@@ -115,12 +122,15 @@ class Pools:
                 f"{pool.corpus}, not {first.scores['f1']:.2f}. The tables count only {first.run.name}."
             )
 
-    def _lineage(self, run: ReportedRun) -> list[ReportedRun]:
+    def seeds(self, run: ReportedRun) -> tuple[int, ...]:
+        return tuple(step.settings["seed"] for step in self.lineage(run))
+
+    def lineage(self, run: ReportedRun) -> list[ReportedRun]:
         """The runs that trained the scored model, oldest first, as far back as they can be found."""
         if run not in self._lineages:
             parent = self._parent(run)
             own = [] if run.command == "evaluate" else [run]
-            self._lineages[run] = (self._lineage(parent) if parent else []) + own
+            self._lineages[run] = (self.lineage(parent) if parent else []) + own
         return self._lineages[run]
 
     def _parent(self, run: ReportedRun) -> ReportedRun | None:
@@ -129,7 +139,7 @@ class Pools:
         given = Path(run.model["name"])
         source = given.parent if given.name == "model" else given
         # Runs that were copied off a cluster still name each other by the folders that they had there.
-        found = [other for other in self._runs if other.settings.get("output_dir") == str(source)]
+        found = list(self._by_output_dir[str(source)])
         found.sort(key=lambda other: -len(os.path.commonpath([other.folder, run.folder])))
         for other in found or [read_run(source.resolve(), str(source))]:
             if other.config and [*other.model["stages"], other.command] == run.model["stages"]:
@@ -137,7 +147,7 @@ class Pools:
         return None
 
     def _setup(self, run: ReportedRun, corpus: str, split: str) -> Setup:
-        lineage = self._lineage(run)
+        lineage = self.lineage(run)
         stages = (*run.model["stages"], *([] if run.command == "evaluate" else [run.command]))
         traits: Traits = {}
         oldest = lineage[0] if lineage else run
@@ -151,11 +161,11 @@ class Pools:
             stage = f"{step.command} {earlier + 1}" if earlier else step.command
             corpora = list(step.config["data"])
             alone = step.command == "finetune" and corpora == [corpus]
-            traits[stage, "on"] = "the scored corpus" if alone else corpora_name(corpora)
+            traits[stage, "on"] = SCORED_CORPUS if alone else corpora_name(corpora)
             traits |= {(stage, name): value for name, value in _bearing(step).items()}
             traits[stage, "data"] = self._copy(step, corpora, ["train", "validation"])
         if corpus != MERGED and (copy := self._copy(run, [corpus], [split])) != "as first given":
-            traits["scoring", "data"] = copy
+            traits["scoring", "data"] = copy.removeprefix(f"{corpus}/")  # One setup serves for all corpora.
         if run.command == "evaluate":
             traits |= {
                 ("scoring", name): value for name, value in _bearing(run).items() if traits.get((stage, name)) != value
@@ -173,11 +183,11 @@ class Pools:
                     fingerprint = [
                         entry for entry in run.config["identity"]["dataset"] if entry.rpartition(" ")[0] == corpus
                     ]
-                if (number := self._version((corpus, split), fingerprint)) > 1:
+                if (number := self._version((corpus, split, run.settings.get("type_names")), fingerprint)) > 1:
                     changed.append(f"{corpus}/{split} version {number}")
         return " + ".join(changed) or "as first given"
 
-    def _version(self, name: tuple[str, str], fingerprint: Any) -> int:
+    def _version(self, name: tuple[Any, ...], fingerprint: Any) -> int:
         """Number the contents that went by one name, as they come."""
         known = self._copies[name]
         if fingerprint not in known:
@@ -204,7 +214,7 @@ def _results(run: ReportedRun) -> Iterator[tuple[str, str, str, dict[str, Any] |
     finished = run.state == "finished"
     decoding = run.settings.get("decoding", "informed")
     if run.command == "coarse-tune":
-        yield MERGED, "validation", run.settings["validation_decoding"], _best_validation(run) if finished else None
+        yield MERGED, "validation", run.settings["validation_decoding"], best_validation(run) if finished else None
     for corpus, scores in run.metrics.items():
         yield corpus, scores["split"], scores.get("decoding", decoding), scores | {"caveats": caveats(corpus, scores)}
     if not finished:
@@ -212,7 +222,7 @@ def _results(run: ReportedRun) -> Iterator[tuple[str, str, str, dict[str, Any] |
             yield corpus, run.settings.get("split", "test"), decoding, None
 
 
-def _best_validation(run: ReportedRun) -> dict[str, Any] | None:
+def best_validation(run: ReportedRun) -> dict[str, Any] | None:
     best = next((entry for entry in reversed(run.validations) if entry["best"]), None)
     if best is None:
         return None
@@ -225,29 +235,33 @@ def _best_validation(run: ReportedRun) -> dict[str, Any] | None:
 
 
 def describe(traits: Traits, keys: Sequence[tuple[str, str]], implied_stage: str = "") -> str:
-    return ", ".join(
-        f"{name} {traits[stage, name]}"
-        if stage == implied_stage and name != "on"
-        else f"{stage} {name} {traits[stage, name]}"
-        for stage, name in keys
-        if (stage, name) in traits
-    )
+    return ", ".join(f"{trait_name(key, implied_stage)} {traits[key]}" for key in keys if key in traits)
+
+
+def trait_name(key: tuple[str, str], implied_stage: str) -> str:
+    stage, name = key
+    return name if stage == implied_stage and name != "on" else f"{stage} {name}"
+
+
+def differing_traits(setups: Sequence[Setup]) -> list[tuple[str, str]]:
+    keys = dict.fromkeys(key for setup in setups for key in setup.traits)
+    return [key for key in keys if len({setup.traits.get(key) for setup in setups}) > 1]
 
 
 def _name(setups: list[Setup]) -> None:
     """Call each setup by its model and by whatever tells it from its like."""
     origins = {setup.origin for setup in setups}
+    stages_differ = len({setup.stages for setup in setups}) > 1
     alike = defaultdict(list)
     for setup in setups:
         short = PurePath(setup.origin).name
         setup.model = short if sum(PurePath(origin).name == short for origin in origins) == 1 else setup.origin
-        if any(other.stages != setup.stages for other in setups):
+        if stages_differ:
             setup.training = " + ".join(_DONE.get(stage, stage) for stage in setup.stages) or "untuned"
         alike[setup.origin, setup.stages].append(setup)
     numbered = 0
     for (_, stages), group in alike.items():
-        keys = dict.fromkeys(key for setup in group for key in setup.traits)
-        differing = [key for key in keys if len({setup.traits.get(key) for setup in group}) > 1]
+        differing = differing_traits(group)
         for setup in group:
             setup.variant = describe(setup.traits, differing, stages[-1] if stages else "scoring")
         if any(len(setup.variant) > LONGEST_VARIANT for setup in group):
