@@ -1,4 +1,4 @@
-"""The catalogue's corpora and the small one inside the package, from files on disk. Opening one only hashes them."""
+"""The catalogue's corpora and the two inside the package, from files on disk. Opening one only hashes them."""
 
 import hashlib
 import re
@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from inerd_train.corpora.catalogue import CATALOGUE, Entry
-from inerd_train.corpora.corpus import Corpus, CorpusSplit, Sentence, Span
+from inerd_train.corpora.corpus import Corpus, CorpusSplit, Sentence, Span, text_key
 from inerd_train.corpora.folders import SPLITS
 from inerd_train.corpora.readers.any_layout import read_records
 from inerd_train.corpora.readers.tags import Rules
@@ -15,7 +15,8 @@ from inerd_train.text.lines import fault
 
 # Raise it when the same files come to give other sentences.
 READER_VERSION = 1
-SAMPLE = "sample"
+SAMPLE, ASSORTED = "sample", "assorted"
+_OWN_WORK = "part of inerd-train", "invented sentences, model-written and model-labelled"
 _SAMPLE_TYPES = {"PER": "person", "ORG": "organisation", "LOC": "location", "PROD": "product"}
 
 
@@ -46,15 +47,31 @@ def open_built_in(name: str, files: dict[str, list[Path]]) -> Corpus:
     splits = {
         split: CorpusSplit(fingerprint(files[split], *rules), partial(read_built_in, entry, files[split]), sentences)
         for split, sentences in zip(SPLITS, entry.sentences, strict=True)
+        if split in entry.splits
     }
-    return Corpus(name, dict(entry.types), splits, entry.licence, entry.credit, entry.absent_types, built_in=True)
+    if "validation" not in splits:
+        splits = held_out(splits["train"], 10) | {"test": splits["test"]}
+    about = entry.licence, entry.credit, entry.absent_types
+    return Corpus(name, dict(entry.types), splits, *about, built_in=True, wordings=entry.wordings)
 
 
-def _read_sample(path: Path) -> Iterator[Sentence]:
-    """A sentence a line, with entities written as `[PER Ada Lovelace]`."""
-    for line in path.read_text(encoding="utf-8").splitlines():
+def held_out(whole: CorpusSplit, one_in: int) -> dict[str, CorpusSplit]:
+    """A training split and a validation split, by a hash of each sentence."""
+
+    def read(validating: bool) -> Iterator[Sentence]:
+        return (sentence for sentence in whole.read() if (text_key(sentence.words) % one_in == 0) == validating)
+
+    return {
+        split: CorpusSplit(f"{whole.fingerprint}-{split}-{one_in}", partial(read, split == "validation"))
+        for split in SPLITS[:2]
+    }
+
+
+def _read_bracketed(*paths: Path) -> Iterator[Sentence]:
+    """A sentence a line, with entities written as `[PER Ada Lovelace]` or `[job title|night nurse]`."""
+    for line in (line for path in paths for line in path.read_text(encoding="utf-8").splitlines()):
         sentence = Sentence([], [])
-        for label, mention, word in re.findall(r"\[(\w+) (.+?)]|(\S+)", line):
+        for label, mention, word in re.findall(r"\[([a-z][\w -]*(?=\|)|\w+)[| ](.+?)]|(\S+)", line):
             start = len(sentence.words)
             sentence.words.extend((mention or word).split())
             if label:
@@ -64,14 +81,14 @@ def _read_sample(path: Path) -> Iterator[Sentence]:
 
 def open_sample() -> Corpus:
     paths = {split: Path(__file__).with_name(SAMPLE) / f"{split}.txt" for split in SPLITS}
-    splits = {split: CorpusSplit(fingerprint([path]), partial(_read_sample, path)) for split, path in paths.items()}
-    credit = "invented sentences, model-written and model-labelled"
-    return Corpus(
-        SAMPLE,
-        dict(_SAMPLE_TYPES),
-        splits,
-        "part of inerd-train",
-        credit,
-        ("disease", "protein", "cell line", "RNA"),
-        built_in=True,
-    )
+    splits = {split: CorpusSplit(fingerprint([path]), partial(_read_bracketed, path)) for split, path in paths.items()}
+    absent = ("disease", "protein", "cell line", "RNA")
+    return Corpus(SAMPLE, dict(_SAMPLE_TYPES), splits, *_OWN_WORK, absent, built_in=True, wordings=("general",))
+
+
+def open_assorted() -> Corpus:
+    paths = sorted(Path(__file__).with_name(ASSORTED).glob("*.txt"))
+    whole = CorpusSplit(fingerprint(paths), partial(_read_bracketed, *paths))
+    types = {name: name for name in sorted({span.type for sentence in whole.read() for span in sentence.spans})}
+    wordings = ("general", ASSORTED)
+    return Corpus(ASSORTED, types, held_out(whole, 20), *_OWN_WORK, built_in=True, wordings=wordings, free_types=True)

@@ -1,13 +1,24 @@
 """The built-in corpora: their types, sizes, licences and pinned sources."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
+
+from inerd_train.corpora.folders import SPLITS
 
 NAMES = ("conll2003", "conllpp", "ontonotes5", "fewnerd", "wnut17", "jnlpba", "ncbi_disease", "finer_ord")
 """The paper's eight, which `all` stands for."""
+ZERO_SHOT = (
+    *(f"crossner_{domain}" for domain in ("ai", "literature", "music", "politics", "science")),
+    *("mit_movie", "mit_restaurant"),
+)
+"""The seven on which papers score types that a model was not trained on."""
+GROUPS = {"all": NAMES, "zero-shot": ZERO_SHOT}
+MISC = "misc"
+"""CrossNER's label for all other names, which some papers leave out."""
 
 
 class Source(NamedTuple):
-    """Sizes, paths and checksums are in the order train, validation, test."""
+    """Sizes, paths and checksums are in the order train, validation, test. A split without a path does not exist."""
 
     host: str
     repository: str
@@ -34,6 +45,16 @@ class Entry(NamedTuple):
     """Labels that some copies spell differently, each with the corpus's own."""
     repeats: str | None = None
     """The corpus whose text this one shares."""
+    wordings: tuple[str, ...] = ("general",)
+
+    @property
+    def splits(self) -> list[str]:
+        return [split for split, path in zip(SPLITS, self.source.paths, strict=True) if path]
+
+
+def expanded(names: Iterable[str]) -> list[str]:
+    """With the members of `all` and `zero-shot` in their place."""
+    return [each for name in names for each in GROUPS.get(name, [name])]
 
 
 def _iob_names(labels: str) -> tuple[str, ...]:
@@ -323,5 +344,118 @@ CATALOGUE = {
         ),
         tag_names=tuple(_ONTONOTES_SMALL_TAGS.split()),
         repeats="ontonotes5",
+    ),
+}
+
+
+_SPELT_OUT = {
+    "academicjournal": "academic journal",
+    "astronomicalobject": "astronomical object",
+    "chemicalcompound": "chemical compound",
+    "chemicalelement": "chemical element",
+    "literarygenre": "literary genre",
+    "metrics": "metric",
+    MISC: "miscellaneous",
+    "musicalartist": "musical artist",
+    "musicalinstrument": "musical instrument",
+    "musicgenre": "music genre",
+    "politicalparty": "political party",
+    "programlang": "programming language",
+    "RATINGS_AVERAGE": "average rating",
+    "Restaurant_Name": "restaurant name",
+}
+
+
+def _spelt_out(labels: str) -> dict[str, str]:
+    return {label: _SPELT_OUT.get(label, label.lower()) for label in labels.split()}
+
+
+def _crossner(domain: str, labels: str, sentences: tuple[int, int, int], sha256: tuple[str, ...]) -> Entry:
+    paths = f"ner_data/{domain}/train.txt", f"ner_data/{domain}/dev.txt", f"ner_data/{domain}/test.txt"
+    source = Source("github", "zliucr/CrossNER", "2e7ba2a7798c961e3f29fbc51252c5a8d40224bf", paths, sha256)
+    licence = "repository MIT; Wikipedia text"
+    return Entry(_spelt_out(labels), (), sentences, 90, licence, "Liu et al. 2021", source, wordings=("crossner",))
+
+
+def _mit(domain: str, labels: str, sentences: tuple[int, int, int], sha256: tuple[str, ...]) -> Entry:
+    paths = f"data/MIT/{domain}/train.txt", "", f"data/MIT/{domain}/test.txt"
+    source = Source("github", "andrewzamai/SLIMER", "cd212dc445e1b5d0c0b4ea901393fa2d0e7b8b14", paths, sha256)
+    credit = "MIT CSAIL; Liu et al. 2013"
+    return Entry(_spelt_out(labels), (), sentences, 25, "none stated", credit, source, wordings=(f"mit_{domain}",))
+
+
+CATALOGUE |= {
+    "crossner_ai": _crossner(
+        "ai",
+        "algorithm conference country field location metrics misc "
+        "organisation person product programlang researcher task university",
+        (100, 350, 431),
+        (
+            "484217a660f52927bd5157507c22fc103b36306364329f62f80fc8acb897b187",
+            "b47ffda6de5901a454a873feac1bebe782e54ce7edf9deb729cab3d769212eee",
+            "7595ad386e0a98067100fe47f86811b38867a236011fee97cfaa90f778c37bcf",
+        ),
+    ),
+    "crossner_literature": _crossner(
+        "literature",
+        "award book country event literarygenre location magazine misc organisation person poem writer",
+        (100, 400, 416),
+        (
+            "0647e403a85040742c2f4041cf002146a81aa2e13adda19d0e82a8bcd493c18b",
+            "99281a51943cf7e3c2a58b3dc45c0e5ab6d329624ebf2ba6b4801c428396162f",
+            "77267f8b3e8afe993865c64cfc605f65671f6a0ac9cba65de970f12180fed20e",
+        ),
+    ),
+    "crossner_music": _crossner(
+        "music",
+        "Real album award band boy country event "
+        "location misc musicalartist musicalinstrument musicgenre organisation person song",
+        (100, 380, 465),
+        (
+            "3774c38e0ebbeb4b98dbfae137071e4911e8764cdb7f247599009841f68d9fb5",
+            "e256f1949df52a61a3bb60095a0f41c1060843f1014b0f3d22d8371611b72e78",
+            "c66e345f959ac65593f76c6b1bd8c6d75f2a6f0bc197389b2e6700d101fd094c",
+        ),
+    ),
+    "crossner_politics": _crossner(
+        "politics",
+        "country election event location misc organisation person politicalparty politician",
+        (200, 541, 651),
+        (
+            "1d8be31abb58463349496fe21b13d70114cf015294a9ff9cce77af9b83e8aa84",
+            "4f1f30eb832f4c5fe474f67ca45e875d863bddf0bbe432262d272ef13639fa8f",
+            "05cadc5e129d394f7f92b4a052cf4b6ea4c60878d32a833e500cf046c297455f",
+        ),
+    ),
+    "crossner_science": _crossner(
+        "science",
+        "academicjournal astronomicalobject award chemicalcompound chemicalelement country discipline enzyme "
+        "event location misc organisation person protein scientist theory university",
+        (200, 450, 543),
+        (
+            "8f6a26096cc7be6790b5790bf5f5b5c8928d8b73d4632e7d45dc8bffad0504ac",
+            "87ec141c7b41b3b52ec861737c4030d65c6e53954ed3d8106baca8603bbf8f24",
+            "3616d59d4d2b9dbf4c1126f8d8ba47ff97886223c95f93649bfd527343e64ced",
+        ),
+    ),
+    "mit_movie": _mit(
+        "movie",
+        "ACTOR CHARACTER DIRECTOR GENRE PLOT RATING RATINGS_AVERAGE REVIEW SONG TITLE TRAILER YEAR",
+        (9775, 0, 2443),
+        (
+            "54476e62b49a6e7d94ca90453d69d915b3ddd643f4dd1bc88e90925497e3e500",
+            "",
+            "1ea18295608a74cde6503e4db153a0d36678fad6a1f0a590ccb447592fe87556",
+        ),
+    ),
+    "mit_restaurant": _mit(
+        "restaurant",
+        "Amenity Cuisine Dish Hours Location Price Rating Restaurant_Name",
+        (7660, 0, 1521),
+        (
+            "7c7922dd4704d4a488b5704f9ca7505b5940dfe43aa13143925860dd81b4c100",
+            "",
+            "ad8c6816b9100e8becdaa1c29ecbe2552ee214a9dffa4f1c3ce255cfa6c72efa",
+        ),
     ),
 }

@@ -3,10 +3,13 @@
 import hashlib
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from inerd_train.text.words import Cuts
+
+MAX_TYPES = 1000
+"""In one list. A corpus may have more."""
 
 
 class Span(NamedTuple):
@@ -89,6 +92,17 @@ class Corpus:
     """The same raw text, cut otherwise."""
     unsplit: bool = False
     """Its test split is all of a file, of which a model may have seen some."""
+    descriptions: dict[str, str] = field(default_factory=dict)
+    """By readable name: those that its list holds when it is scored."""
+    wordings: tuple[str, ...] = ()
+    """The files in `wordings/` that know its types."""
+    free_types: bool = False
+    """Whoever labelled it made up types as they went."""
+
+    @property
+    def open_ended(self) -> bool:
+        """No one list holds its types, so each group of sentences needs its own."""
+        return self.free_types or len(self.types) > MAX_TYPES
 
     def cut_at(self, cuts: Cuts) -> "Corpus":
-        return replace(self.recut(cuts), types=self.types) if self.recut else self
+        return replace(self.recut(cuts), types=self.types, descriptions=self.descriptions) if self.recut else self

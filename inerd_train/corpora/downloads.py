@@ -61,7 +61,9 @@ def corpus_files(names: Sequence[str], data_dir: Path | None) -> dict[str, dict[
     """The files of each split of each corpus. What is nowhere on disk is downloaded."""
     found = {name: split_files(data_dir / name) if data_dir else {} for name in names}
     missing = []
-    for name, split in ((name, split) for name in names for split in SPLITS if split not in found[name]):
+    for name, split in (
+        (name, split) for name in names for split in CATALOGUE[name].splits if split not in found[name]
+    ):
         paths = [_cache_folder(name, split) / file for file in _file_names(CATALOGUE[name].source, split)]
         found[name][split] = paths
         if not all(path.is_file() for path in paths):
@@ -173,8 +175,8 @@ def _verify(name: str, split: str, paths: list[Path]) -> None:
         raise _DownloadError(f"the {split} split has {count:,} sentences, not {entry.sentences[place]:,}")
 
 
-def hub_folder(spelling: str) -> tuple[Path, str]:
-    """A Hub dataset as a folder of Parquet splits, and a name for the corpus."""
+def hub_folder(spelling: str, only: str | None = None) -> tuple[Path, str]:
+    """A Hub dataset as a folder of Parquet splits, and a name for the corpus. The split `only` becomes train."""
     from urllib.parse import quote
 
     from filelock import FileLock
@@ -183,13 +185,19 @@ def hub_folder(spelling: str) -> tuple[Path, str]:
         raise InerdError(
             f"{spelling!r} is not a Hub dataset. Write hf:owner/name, then :config or @revision if needed."
         )
-    folder = files.cache_dir() / "corpora" / "hub" / quote(spelling.removeprefix(HUB_PREFIX), safe="")
+    folder = (
+        files.cache_dir()
+        / "corpora"
+        / "hub"
+        / quote(spelling.removeprefix(HUB_PREFIX) + (f" {only}" if only else ""), safe="")
+    )
     if not folder.is_dir():
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{folder}.lock"):
             if not folder.is_dir():
                 ranks.say(f"Downloading {spelling} to {folder}. Its licence is on its Hub page.")
-                _save(_load(spelling, **match.groupdict()), folder, spelling)
+                splits = _load(spelling, **match.groupdict())
+                _save({"train": splits[only]} if only and only in splits else splits, folder, spelling)
     return folder, "-".join(filter(None, [match["repository"].replace("/", "_"), match["config"]]))
 
 

@@ -2,22 +2,24 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from itertools import chain, count
 from pathlib import Path
 
-from inerd_train.corpora.built_in import SAMPLE, open_built_in, open_sample
-from inerd_train.corpora.catalogue import CATALOGUE, NAMES
+from inerd_train.corpora.built_in import ASSORTED, SAMPLE, open_assorted, open_built_in, open_sample
+from inerd_train.corpora.catalogue import CATALOGUE, GROUPS, expanded
 from inerd_train.corpora.corpus import Corpus
 from inerd_train.corpora.downloads import HUB_PREFIX, corpus_files, hub_folder
+from inerd_train.corpora.open_types import OPEN_CORPORA, open_open_corpus
 from inerd_train.corpora.own import corpus_name, open_own
 from inerd_train.corpora.readers.tags import Rules
-from inerd_train.corpora.type_names import read_type_names
+from inerd_train.corpora.type_names import TypeName, read_type_names
 from inerd_train.runtime import ranks
 from inerd_train.runtime.errors import InerdError
 
-_BUILT_IN = (*CATALOGUE, SAMPLE)
-_CHOICES = f"Choose from {', '.join(_BUILT_IN)} and all, or give a path or hf:owner/name."
+_BUILT_IN = (*CATALOGUE, *OPEN_CORPORA, ASSORTED, SAMPLE)
+_CHOICES = f"Choose from {', '.join(_BUILT_IN)}, all and zero-shot, or give a path or hf:owner/name."
 
 
 def open_corpora(
@@ -36,8 +38,13 @@ def open_corpora(
     """
     if not names:
         raise InerdError(f"--dataset is missing. {_CHOICES}")
-    sources = list(dict.fromkeys(_source(each) for name in names for each in (NAMES if name == "all" else [name])))
-    given_names = read_type_names(type_names) if type_names else {}
+    sources = list(dict.fromkeys(map(_source, expanded(names))))
+    given = (
+        {label.casefold(): each for label, each in read_type_names(type_names, first_rules).items()}
+        if type_names
+        else {}
+    )
+    given_names = {label: each.name for label, each in given.items() if each.name}
 
     opened: dict[str | Path, Corpus] = {}
     # Scores and reports know a corpus by its name, so a user's never takes a built-in one's.
@@ -57,7 +64,23 @@ def open_corpora(
         opened[name] = open_built_in(name, files)
     if SAMPLE in sources:
         opened[SAMPLE] = open_sample()
-    return [opened[source] for source in sources]
+    if ASSORTED in sources:
+        opened[ASSORTED] = open_assorted()
+    for name in OPEN_CORPORA.keys() & sources:
+        opened[name] = open_open_corpus(name, data_dir and data_dir.expanduser())
+    return [_described(opened[source], given) for source in sources]
+
+
+def _described(corpus: Corpus, given: dict[str, TypeName]) -> Corpus:
+    """A description is filed under a type's label or its name."""
+    meanings = {each.name.casefold(): each.description for each in given.values() if each.name and each.description}
+    meanings |= {label: each.description for label, each in given.items() if each.description}
+    found = {
+        name: meanings.get(label.casefold()) or meanings.get(name.casefold())
+        for label, name in corpus.types.items()
+        if meanings
+    }
+    return replace(corpus, descriptions={name: meaning for name, meaning in found.items() if meaning})
 
 
 def _source(name: str) -> str | Path:
@@ -77,7 +100,7 @@ def _source(name: str) -> str | Path:
 def _suggestion(name: str, path: Path) -> str:
     if "," in name:
         return "Separate several corpora with spaces, not commas."
-    if "/" not in name and (close := get_close_matches(name.lower(), (*_BUILT_IN, "all"), n=1)):
+    if "/" not in name and (close := get_close_matches(name.lower(), (*_BUILT_IN, *GROUPS), n=1)):
         return f"Did you mean {close[0]}?"
     if close := get_close_matches(path.name, [each.name for each in path.parent.glob("*")], n=1):
         return f"Did you mean {path.with_name(close[0])}?"

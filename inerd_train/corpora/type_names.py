@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from inerd_train.corpora.catalogue import CATALOGUE
 from inerd_train.runtime.errors import InerdError
@@ -17,6 +18,7 @@ _KNOWN = {
     for label, name in CATALOGUE[corpus].types.items()
 } | {"organization": "organisation", "pers": "person", "prod": "product", "geo": "location", "tim": "time"}
 _ACRONYMS = {"adr", "api", "cve", "dna", "iban", "id", "ip", "isbn", "rna", "url"}
+_DESCRIPTION = re.compile(r"(?i)an?\s|(\S+\s){4}")
 
 
 def _in_words(label: str) -> str:
@@ -40,8 +42,15 @@ def readable_names(labels: Iterable[str], given: dict[str, str], source: str) ->
     return {label_of[name]: name for name in sorted(label_of, key=str.casefold)}
 
 
-def read_type_names(path: Path) -> dict[str, str]:
-    """The user's YAML file, keyed by the case-folded label."""
+class TypeName(NamedTuple):
+    """What a user says of a label. Either part may be empty."""
+
+    name: str = ""
+    description: str = ""
+
+
+def read_type_names(path: Path, only_names: bool = False) -> dict[str, TypeName]:
+    """The user's YAML file, by label. `only_names` takes no line for a description, as version 0.1.0 did."""
     import yaml
 
     if not path.is_file():
@@ -52,14 +61,24 @@ def read_type_names(path: Path) -> dict[str, str]:
     except yaml.YAMLError as error:
         line = getattr(getattr(error, "problem_mark", None), "line", 0) + 1
         raise fault(path, line, f"this is not valid YAML ({getattr(error, 'problem', error)}).") from None
-    advice = "Give each label one line, such as 'ADR: side effect'."
+    advice = "Give each label one line, such as 'ADR: side effect' or 'ADR: {name: side effect, description: ...}'."
     if not isinstance(root, yaml.MappingNode):
         raise fault(path, 1, f"found no labels with names. {advice}")
-    names: dict[str, str] = {}
-    for label, name in root.value:
-        if not all(isinstance(node, yaml.ScalarNode) and node.value.strip() for node in (label, name)):
-            raise fault(path, label.start_mark.line + 1, f"expected a label and its name. {advice}")
-        if label.value.casefold() in names:
-            raise fault(path, label.start_mark.line + 1, f"{label.value!r} is named twice. {advice}")
-        names[label.value.casefold()] = " ".join(name.value.split())
+    names: dict[str, TypeName] = {}
+    taken: set[str] = set()
+    for label, said in root.value:
+        line, pairs = label.start_mark.line + 1, said.value if isinstance(said, yaml.MappingNode) else []
+        nodes = [label, *(node for pair in pairs for node in pair)] if pairs else [label, said]
+        if not all(isinstance(node, yaml.ScalarNode) and node.value.strip() for node in nodes):
+            raise fault(path, line, f"expected a label and its name. {advice}")
+        if label.value.casefold() in taken:
+            raise fault(path, line, f"{label.value!r} is named twice. {advice}")
+        taken.add(label.value.casefold())
+        parts = {key.value: " ".join(value.value.split()) for key, value in pairs}
+        if odd := sorted(parts.keys() - TypeName._fields):
+            raise fault(path, line, f"{odd[0]!r} is neither name nor description. {advice}")
+        if not pairs:
+            text = " ".join(said.value.split())
+            parts = {"description" if _DESCRIPTION.match(text) and not only_names else "name": text}
+        names[label.value] = TypeName(**parts)
     return names

@@ -238,7 +238,7 @@ def _moved(mentions: list[Mention], words: int) -> list[Mention]:
 def _record(job: _Job) -> Window | None:
     """Give a window's mentions to its request. If its answer ran out of context, return the words still to read."""
     request, window, walk = job.request, job.window, job.walk
-    found = _moved(walk.mentions, window.start)
+    found = _moved(walk.found if isinstance(walk, Walk) else walk.mentions, window.start)
     request.mentions += [mention for mention in found if window.own_start <= mention.start < window.own_end]
     if isinstance(walk, FreeWalk):
         request.inventions += walk.inventions

@@ -10,6 +10,7 @@ from torch import Tensor
 from transformers import AutoModelForCausalLM, LogitsProcessor
 
 from inerd_train.corpora.corpus import Span
+from inerd_train.decoding.wanted_types import choose_types
 from inerd_train.models.network import choice_log_probs
 from inerd_train.models.source import ModelSource, fetch_model
 from inerd_train.models.tiles import to_device
@@ -52,15 +53,19 @@ class GrammarLogitsProcessor(LogitsProcessor):
         sentences: Sequence[Sequence[str]],
         types: Mapping[str, str] | None = None,
         lm: Any = None,
+        descriptions: Mapping[str, str] = {},
     ) -> "GrammarLogitsProcessor":
-        """`types` maps labels to readable names, by default the model's own.
+        """`types` maps labels to readable names, by default the model's own, and `descriptions` those names to text.
 
         Word terms need a pass over the prompts. `lm` is the model for it, if you have loaded it already.
         """
         source = fetch_model(model)
-        if not (types := types or source.record.types):
+        if not source.record.stages and not types:
             raise InerdError(f"{model} has not been trained to write entities. Run `inerd finetune` first.")
-        grammar, scorers = Grammar(source.vocabulary, source.record.format, list(types.values())), None
+        if not types:
+            listed, labels, descriptions = choose_types(source.record, None)
+            types = {labels[name]: name for name in listed}
+        grammar, scorers = Grammar(source.vocabulary, source.record.format, list(types.values()), descriptions), None
         if grammar.skips:
             lm = _plain_model(source) if lm is None else lm
             scorers = lm, WordTerms.load(source.folder, lm.get_input_embeddings().weight.shape[1])
@@ -114,7 +119,7 @@ class GrammarLogitsProcessor(LogitsProcessor):
         answers = sequences[:, self._width :].tolist()
         walks = [_follow(self._walk(row // copies), answer) for row, answer in enumerate(answers)]
         return [
-            [Span(m.start, m.end, self._labels[m.type]) for m in sorted(walk.mentions, key=Mention.order)]
+            [Span(m.start, m.end, self._labels[m.type]) for m in sorted(walk.found, key=Mention.order)]
             for walk in walks
         ]
 

@@ -1,13 +1,13 @@
 """Find entities in raw text or in words."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from threading import Lock
 from typing import TYPE_CHECKING, TypeVar, get_args
 
 from inerd_train.decoding.search import Entity, Search
-from inerd_train.decoding.wanted_types import choose_types
+from inerd_train.decoding.wanted_types import Types, choose_types
 from inerd_train.models.source import ModelSource, fetch_model
 from inerd_train.runtime.device import current as current_device
 from inerd_train.runtime.errors import InerdError
@@ -33,7 +33,9 @@ class Tagger:
 
     def __init__(self, decoder: "Decoder", source: ModelSource) -> None:
         self.decoder, self._record = decoder, source.record
-        self._grammar = lru_cache(REMEMBERED_LISTS)(partial(Grammar, source.vocabulary, source.record.format))
+        self._grammar = lru_cache(REMEMBERED_LISTS)(
+            lambda names, descriptions: Grammar(source.vocabulary, source.record.format, names, dict(descriptions))
+        )
         self._busy = Lock()  # The decoder serves one call at a time.
 
     @classmethod
@@ -72,7 +74,7 @@ class Tagger:
     def tag(
         self,
         texts: Iterable[str],
-        types: Iterable[str] | None = None,
+        types: Types | None = None,
         threshold: float = 0.0,
         progress: Callable[[float], object] | None = None,
     ) -> list[list[Entity]]:
@@ -90,7 +92,7 @@ class Tagger:
         return entities
 
     def tag_words(
-        self, sentences: Iterable[Sequence[str]], types: Iterable[str] | None = None, threshold: float = 0.0
+        self, sentences: Iterable[Sequence[str]], types: Types | None = None, threshold: float = 0.0
     ) -> list[list[Entity]]:
         """The entities of each sentence that is already split. An entity's text is its words, joined by spaces."""
         checked = [_words(sentence, number) for number, sentence in enumerate(sentences)]
@@ -103,12 +105,13 @@ class Tagger:
             entities += map(list, map(search.word_entities, batch, requests))
         return entities
 
-    def search(self, types: Iterable[str] | None = None, threshold: float = 0.0) -> Search:
+    def search(self, types: Types | None = None, threshold: float = 0.0) -> Search:
         """Check a question. It is for code that drives `decoder` itself, as the server does."""
         if not 0 <= threshold <= 1:
             raise InerdError(f"the threshold is {threshold}, but scores run from 0 to 1")
         wanted = choose_types(self._record, types)
-        return Search(self._grammar(tuple(wanted.listed)), wanted, threshold, self._record.cuts)
+        grammar = self._grammar(tuple(wanted.listed), tuple(wanted.descriptions.items()))
+        return Search(grammar, wanted, threshold, self._record.cuts)
 
 
 def fetch_trained_model(model: str | Path, base_model: str | None, trust_remote_code: bool) -> ModelSource:

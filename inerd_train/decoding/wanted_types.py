@@ -1,15 +1,19 @@
 """From the types that a user asks for, or that labelled data has, to the list that the model reads."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from inerd_train.corpora.corpus import Corpus, ScoredSpan
+from inerd_train.corpora.corpus import MAX_TYPES, Corpus, ScoredSpan
+from inerd_train.corpora.type_names import TypeName
 from inerd_train.models.record import ModelRecord
 from inerd_train.runtime.errors import InerdError
 from inerd_train.sequences.format import Mention
-from inerd_train.sequences.grammar import MAX_TYPES
 
-LONGEST_NAME = 200
+LONGEST_NAME, LONGEST_DESCRIPTION = 200, 1000
+LONGEST_ACRONYM = 4
+
+Types = Iterable[str] | Mapping[str, str | TypeName | None]
+"""Names, or names with descriptions."""
 
 
 class WantedTypes(NamedTuple):
@@ -17,6 +21,7 @@ class WantedTypes(NamedTuple):
     """The names in the type list and the grammar."""
     returned: dict[str, str]
     """Those of them to keep, each with the name that the user gets."""
+    descriptions: Mapping[str, str] = {}
 
     def spans(self, mentions: Iterable[Mention], threshold: float) -> list[ScoredSpan]:
         return [
@@ -37,46 +42,67 @@ class ScoredTypes(NamedTuple):
 
     @classmethod
     def as_trained(cls, corpus: Corpus) -> "ScoredTypes":
-        return cls(
-            WantedTypes(list(corpus.types.values()), {name: label for label, name in corpus.types.items()}), {}, []
-        )
+        labels = {name: label for label, name in corpus.types.items()}
+        return cls(WantedTypes(list(labels), labels, corpus.descriptions), {}, [])
 
 
-def choose_types(record: ModelRecord, types: Iterable[str] | None) -> WantedTypes:
-    """A model reads a list that it was validated with. Only one that learnt to read lists takes any other."""
+def choose_types(record: ModelRecord, types: Types | None) -> WantedTypes:
+    """A model that rejects reads the list as it is given. Others need a list that they were validated with."""
     if types is None:
         labels, listed = {name: label for label, name in record.types.items()}, _trained_lists(record)[0]
-        return WantedTypes(listed, {name: labels[name] for name in listed})
+        if not listed:
+            raise InerdError("this model has no types of its own. Name those that you want.")
+        return WantedTypes(listed, {name: labels[name] for name in listed}, record.descriptions)
     returned: dict[str, str] = {}
-    for typed in _checked(types):
-        name = _meaning(record, typed) or " ".join(typed.replace("_", " ").split())
+    descriptions: dict[str, str] = {}
+    for typed, (given, description) in _checked(types).items():
+        if description in record.types.values() and not record.format.rejects:
+            given, description = description, ""  # It was trained with a name that now reads as a description.
+        name = _meaning(record, given or typed) or _readable(given or typed)
         if returned.setdefault(name, typed) != typed:
             raise InerdError(f"the types {returned[name]!r} and {typed!r} mean the same to this model. Keep one.")
-    # Leaving unlisted entities out takes long to learn. Asked for "person" alone, a small model makes Paris one.
+        if description:
+            descriptions[name] = description
+    if record.format.rejects:
+        return WantedTypes(list(returned), returned, descriptions)
     listed = _nearest_list(record, list(returned))
-    if not (missing := [typed for name, typed in returned.items() if name not in listed]):
-        return WantedTypes(listed, returned)
-    if record.reads_type_list:
-        return WantedTypes(list(returned), returned)
-    raise _not_learnt(record, missing)
+    if (missing := [typed for name, typed in returned.items() if name not in listed]) and not record.reads_type_list:
+        raise _not_learnt(record, missing)
+    if unread := [name for name, text in descriptions.items() if record.descriptions.get(name) != text]:
+        raise InerdError(
+            f"this model has not learnt to read descriptions, such as that of {returned[unread[0]]!r}. "
+            "Leave them out, or use a model that this version has coarse-tuned."
+        )
+    return WantedTypes(list(returned) if missing else listed, returned, record.descriptions)
 
 
 def scored_types(record: ModelRecord, corpus: Corpus, by_name: bool) -> ScoredTypes:
     """Match a corpus's labels as `Tagger` would. `by_name` goes by their readable names alone."""
-    if not record.stages:
+    if not record.stages or (record.format.rejects and corpus.open_ended):
         return ScoredTypes.as_trained(corpus)
     meant = {
-        label: (None if by_name else _meaning(record, label)) or _meaning(record, name) or name
+        label: (None if by_name else _meaning(record, label))
+        or _meaning(record, name)
+        or _meaning(record, corpus.descriptions.get(name, name))
+        or name
         for label, name in corpus.types.items()
     }
     known = record.types.values() if record.reads_type_list else _nearest_list(record, list(meant.values()))
-    unknown = [label for label, name in meant.items() if name not in known]
+    unknown = [label for label, name in meant.items() if name not in known and not record.format.rejects]
     first = {name: label for label, name in reversed(meant.items())}
     asked = [name for name in dict.fromkeys(meant.values()) if record.reads_type_list or name in known]
     if not asked:
         raise _not_learnt(record, unknown)
-    wanted = WantedTypes(choose_types(record, asked).listed, {name: first[name] for name in asked})
+    wanted = choose_types(record, {name: corpus.descriptions.get(corpus.types[first[name]]) for name in asked})
+    wanted = wanted._replace(returned={name: first[typed] for name, typed in wanted.returned.items()})
     return ScoredTypes(wanted, {label: first[name] for label, name in meant.items() if first[name] != label}, unknown)
+
+
+def _readable(typed: str) -> str:
+    """Names are learnt in lower case, but for acronyms."""
+    words = typed.replace("_", " ").split()
+    acronyms = len(words) == 1 or not typed.isupper()
+    return " ".join(w if acronyms and w.isupper() and len(w) <= LONGEST_ACRONYM else w.lower() for w in words)
 
 
 def _not_learnt(record: ModelRecord, types: Sequence[str]) -> InerdError:
@@ -100,7 +126,9 @@ def _trained_lists(record: ModelRecord) -> list[list[str]]:
     own, last = list(record.types.values()), record.stages[-1:]
     corpora = sorted(record.corpora, key=lambda corpus: bool(corpus.credit))
     lists = [
-        list(each.types.values()) for each in corpora if [each.stage] == last and set(each.types.values()) <= set(own)
+        list(each.types.values())
+        for each in corpora
+        if [each.stage] == last and each.types and set(each.types.values()) <= set(own)
     ]
     return [own] if own in lists or not lists else lists
 
@@ -110,14 +138,23 @@ def _nearest_list(record: ModelRecord, wanted: list[str]) -> list[str]:
     return min(_trained_lists(record), key=lambda names: (len({*wanted} - {*names}), len(names), names != wanted))
 
 
-def _checked(types: Iterable[str]) -> list[str]:
+def _checked(types: Types) -> dict[str, TypeName]:
     names = [types] if isinstance(types, str) else list(types)
     if not 0 < len(names) <= MAX_TYPES:
         raise InerdError(f"{len(names):,} types were asked for. Name 1 to {MAX_TYPES:,}, or leave the types out.")
-    for name in names:
-        if not isinstance(name, str) or not 0 < len(_key(name)) <= LONGEST_NAME:
-            raise InerdError(f"a type is a name of 1 to {LONGEST_NAME} characters, not {name!r:.60}")
-    return names
+    checked = {}
+    for typed in names:
+        said = (types[typed] if isinstance(types, Mapping) else None) or ""
+        given, text = said if isinstance(said, TypeName) else ("", said)
+        for name in typed, given or typed:
+            if not isinstance(name, str) or not 0 < len(_key(name)) <= LONGEST_NAME:
+                raise InerdError(f"a type is a name of 1 to {LONGEST_NAME} characters, not {name!r:.60}")
+        if not isinstance(text, str) or len(text) > LONGEST_DESCRIPTION:
+            raise InerdError(
+                f"the description of {typed!r} must be a text of at most {LONGEST_DESCRIPTION:,} characters"
+            )
+        checked[typed] = TypeName(given, " ".join(text.split()))
+    return checked
 
 
 def _key(name: str) -> str:

@@ -14,7 +14,7 @@ from inerd_train.sequences.format import Format
 from inerd_train.text.words import Cuts
 
 RECORD_FILE = "inerd.json"
-FORMAT_VERSION = 2  # Version 1 has no `skips` or `nested`, and `splits_hyphens` for `cuts`.
+FORMAT_VERSION = 2  # Version 1 has no `skips`, `nested` or `rejects`, and `splits_hyphens` for `cuts`.
 CARD_FILE = "README.md"
 SCORES_HEADING = "\n## Scores\n\n"
 
@@ -27,6 +27,8 @@ class TrainingCorpus:
     licence: str
     credit: str
     """Empty for a user's own data."""
+    first_rules: bool = False
+    """It was split as version 0.1.0 did, which kept no hashes of the sentences."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,8 @@ class ModelRecord:
     format: Format = field(default_factory=Format)
     types: dict[str, str] = field(default_factory=dict)
     """Label to readable name. A model trained on several corpora has their readable names as its labels."""
+    descriptions: dict[str, str] = field(default_factory=dict)
+    """By readable name: those that were always in its list."""
     reads_type_list: bool = False
     """It was trained on changing lists, so it can be asked for any types."""
     cuts: Cuts = ()
@@ -51,6 +55,10 @@ class ModelRecord:
     """The commands that trained it, in order. Empty for a model that was never tuned."""
     corpora: list[TrainingCorpus] = field(default_factory=list)
     base: AdapterBase | None = None
+
+    @property
+    def trained_on(self) -> set[str]:
+        return {corpus.name for corpus in self.corpora}
 
     def write(self, folder: Path) -> None:
         content = {"format_version": FORMAT_VERSION, **asdict(self)}
@@ -66,7 +74,9 @@ class ModelRecord:
             cuts = ["hyphens"] * content.pop("splits_hyphens") if version == 1 else content["cuts"]
             content["cuts"] = tuple(cuts)
             content["format"] = Format(**content["format"])
-            content["corpora"] = [TrainingCorpus(**corpus) for corpus in content["corpora"]]
+            content["corpora"] = [
+                TrainingCorpus(**{"first_rules": version == 1} | corpus) for corpus in content["corpora"]
+            ]
             content["base"] = content["base"] and AdapterBase(**content["base"])
             return cls(**content)
         except (ValueError, KeyError, TypeError) as error:

@@ -41,6 +41,10 @@ def split_fingerprints(corpus: Corpus) -> dict[str, str]:
     return {name: split.fingerprint for name, split in corpus.splits.items()}
 
 
+def _data_digest(corpus: Corpus) -> str:
+    return digest([split_fingerprints(corpus), corpus.types, *filter(None, [corpus.descriptions])], 12)
+
+
 def run_identity(
     command: str, settings: RunSettings, format: Format, source: ModelSource, corpora: Sequence[Corpus]
 ) -> dict[str, Any]:
@@ -50,7 +54,7 @@ def run_identity(
     return {
         "command": command,
         "model": source.fingerprint(),
-        "dataset": [f"{corpus.name} {digest([split_fingerprints(corpus), corpus.types], 12)}" for corpus in corpora],
+        "dataset": [f"{corpus.name} {_data_digest(corpus)}" for corpus in corpora],
         **{name: value for name, value in bearing.items() if name not in FINGERPRINTED},
     }
 

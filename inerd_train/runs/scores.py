@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from inerd_train.corpora.catalogue import ZERO_SHOT
 from inerd_train.runs.grid import Grid, GridRow, markdown_grid, print_grid
 from inerd_train.runs.predictions import Prediction
 
@@ -35,6 +36,16 @@ def set_f1(predictions: Sequence[Prediction]) -> float:
     for counts in map(set_counts, predictions):
         correct += counts.correct
         total += counts.predicted + counts.gold
+    return 200 * correct / total if total else 0.0
+
+
+def f1_without(predictions: Sequence[Prediction], label: str) -> float:
+    """Over the spans of all other labels."""
+    correct = total = 0
+    for row in predictions:
+        gold, predicted = ({span[:3] for span in spans if span.type != label} for spans in (row.gold, row.predicted))
+        correct += len(gold & predicted)
+        total += len(gold) + len(predicted) + len(row.invented) + len(row.unreachable)
     return 200 * correct / total if total else 0.0
 
 
@@ -94,6 +105,8 @@ CAVEATS = {
     "partial": "the local copy is smaller than the published corpus; not comparable with published scores",
     "sampled": "scored on a sample of the split; not comparable with published scores",
     "free": "decoded without the grammar; malformed or invented output counts as wrong",
+    "trained": "the model was trained on this corpus, so this is no zero-shot score",
+    "short lists": "each group of sentences was asked for its own types and some others, which flatters the score",
     "v12": "OntoNotes v12 has unlabelled Bible sentences; not comparable with scores on the usual smaller split",
 }
 
@@ -104,6 +117,8 @@ def caveats(corpus: str, scores: dict[str, Any]) -> list[str]:
         "partial": scores.get("partial"),
         "sampled": scores.get("sampled"),
         "free": scores.get("decoding") == "free",
+        "trained": corpus in ZERO_SHOT and scores.get("trained_on"),
+        "short lists": scores.get("short_lists"),
         "v12": corpus == "ontonotes5",
     }
     return [caveat for caveat in CAVEATS if applies[caveat]]
@@ -145,6 +160,9 @@ def _grid(metrics: dict[str, Any]) -> Grid:
         means = (f"{fmean(scores[name] for scores in metrics.values()):.2f}" for name in SCORES)
         grid.rows.append(GridRow(["mean", "", "", "", *means], opens_section=True))
     grid.notes = [*met.values(), *(note for corpus, scores in metrics.items() for note in remarks(corpus, scores))]
+    if any("f1_without_misc" in scores for scores in metrics.values()):
+        mean = fmean(scores.get("f1_without_misc", scores["f1"]) for scores in metrics.values())
+        grid.notes.append(f"Without the label misc, {'the mean ' * (len(metrics) > 1)}F1 is {mean:.2f}.")
     return grid
 
 

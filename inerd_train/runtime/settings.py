@@ -56,13 +56,13 @@ class DataSettings:
         default_factory=list
     )
     """Corpora: conll2003 conllpp ontonotes5 fewnerd wnut17 jnlpba ncbi_disease finer_ord, all, ontonotes5_small,
-    sample, a path, or hf:owner/name."""
+    zero-shot or one of its seven, nuner, pile_ner, assorted, sample, a path, or hf:owner/name."""
     data_dir: Annotated[Path | None, Parameter(env_var="INERD_DATA_DIR")] = None
     """Folder of corpora on disk. What is missing there is downloaded."""
     encoding: Encoding = "utf-8"
     """The encoding of your text files."""
     type_names: Path | None = None
-    """YAML file that maps your labels to readable type names. Labels with one name become one type."""
+    """YAML file that maps your labels to readable names or descriptions. Labels with one name become one type."""
     overlaps: Literal["keep", "longest", "error"] = "keep"
     """What to do about nested and overlapping spans in your data."""
     model: str | None = None
@@ -110,6 +110,8 @@ class EvaluateSettings(RunSettings):
     """free drops the grammar: the paper's ablation."""
     threshold: Annotated[float, Parameter(validator=Number(gte=0, lte=1))] = 0.0
     """Drop entities that score less, as predict does."""
+    descriptions: Switch = False
+    """Put the built-in corpora's descriptions of their types in the list."""
 
 
 @Parameter(name="*")

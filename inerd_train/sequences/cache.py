@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import islice, pairwise
 from operator import ne
 from pathlib import Path
+from random import Random
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -68,6 +69,26 @@ class PreparedSplit:
             (Tokens(ids, bounds), [Mention(*span) for span in spans])
             for ids, bounds, spans in zip(columns["ids"], columns["bounds"], columns["spans"], strict=True)
         ]
+
+    def labelled(self, rows: Sequence[int]) -> list[tuple[list[str], list[list[int]]]]:
+        """Each row's words, and its spans as start, end and type."""
+        columns = self._word_columns[rows]
+        return list(zip(columns["words"], columns["spans"], strict=True))
+
+    @cached_property
+    def _word_columns(self) -> "Dataset":
+        return self.dataset.select_columns(["words", "spans"])
+
+    @cached_property
+    def _running_counts(self) -> list[int]:
+        counts = np.ones(len(self.corpus.types), np.int64)
+        for chunk in self.dataset.data.column("spans").chunks:
+            np.add.at(counts, chunk.flatten().flatten().to_numpy()[2::3], 1)
+        return counts.cumsum().tolist()
+
+    def common_types(self, random: Random, count: int) -> list[int]:
+        """Types drawn by their frequency, with repeats."""
+        return random.choices(range(len(self.corpus.types)), cum_weights=self._running_counts, k=count)
 
     def column(self, name: str) -> NDArray[np.int64]:
         """A count for each sentence: `tokens`, `mention_tokens`, `entities`, or `lost` for unreachable ones."""

@@ -22,19 +22,22 @@ class Format:
     """The model has word terms, and has learnt to answer a wrong first word with `<ES>`."""
     nested: bool = False
     """Entities may lie inside each other, or cross."""
+    rejects: bool = False
+    """The model writes mentions of unlisted types too, and answers them with "none". It also reads descriptions."""
 
     def switched(self, order: Order | None, type_list: bool | None, loss: Loss | None = None) -> "Format":
         listed = self.type_list if type_list is None else type_list
         return replace(self, order=order or self.order, type_list=listed, loss=loss or self.loss)
 
-    def for_training(self, nested: bool = False) -> "Format":
-        """What a new run teaches under these switches, on data that is flat or nested."""
+    def for_training(self, nested: bool = False, varied_lists: bool = False) -> "Format":
+        """What a new run teaches under these switches, on flat or nested data, with one list or many."""
         if nested and not self.scans_for_mentions:
             raise InerdError(
                 "The training data has nested or overlapping entities, which need --order mention-first and "
                 "--loss restricted. To keep this format and only the longest entities, pass --overlaps longest."
             )
-        return replace(self, skips=self.scans_for_mentions, nested=nested)
+        rejects = varied_lists and self.type_list and self.scans_for_mentions
+        return replace(self, skips=self.scans_for_mentions, nested=nested, rejects=rejects)
 
     @property
     def scans_for_mentions(self) -> bool:

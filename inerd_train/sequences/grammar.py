@@ -1,16 +1,17 @@
 """The grammar of answers: a state machine over token ids, shared by the decoder, the loss and `generate`."""
 
 import math
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from copy import copy
 from itertools import chain, pairwise
 from typing import Any
 
+from inerd_train.corpora.corpus import MAX_TYPES
 from inerd_train.runtime.errors import InerdError
 from inerd_train.sequences.format import Format, InOrder, Mention, Term, Tokens
 from inerd_train.sequences.vocabulary import Vocabulary
 
-MAX_TYPES = 1000
+REJECTION = "none"
 NO_TERM = -1
 TERMS_PER_WORD = 2 * len(Term)  # With their negatives.
 
@@ -21,7 +22,9 @@ Trie = dict[int, Any]
 class Grammar:
     """The rules for one list of types: the tokens before the sentence, and how an entity is spelled."""
 
-    def __init__(self, vocabulary: Vocabulary, format: Format, type_names: Sequence[str]) -> None:
+    def __init__(
+        self, vocabulary: Vocabulary, format: Format, type_names: Sequence[str], descriptions: Mapping[str, str] = {}
+    ) -> None:
         if not 0 < len(type_names) <= MAX_TYPES:
             raise InerdError(f"There must be between 1 and {MAX_TYPES} entity types, not {len(type_names)}.")
         self.vocabulary = vocabulary
@@ -30,7 +33,17 @@ class Grammar:
         self.scans_for_mentions = format.scans_for_mentions
         self.skips, self.nested = format.skips, format.nested
         self.type_names = list(type_names)
-        self.type_ids = [vocabulary.sentence(name.split()).ids for name in type_names]
+        self.type_ids = [vocabulary.phrase(name) for name in type_names]
+        meanings = [vocabulary.phrase(descriptions.get(name, "")) for name in type_names]
+        self.rejected = len(type_names) if format.rejects else None
+        """The type of a mention that is none of the listed ones."""
+        if format.rejects:
+            rejection = vocabulary.phrase(REJECTION)
+            for index, name in enumerate(type_names):
+                if self.type_ids[index][:1] == rejection[:1]:
+                    self.type_ids[index] = vocabulary.phrase(f'"{name}"')
+            self.type_ids.append(rejection)
+            meanings.append([])
         self.after_type, self.after_mention = markers.entity, markers.type_content
         if self.type_first:
             self.after_type, self.after_mention = self.after_mention, self.after_type
@@ -47,7 +60,8 @@ class Grammar:
 
         self.prefix = [vocabulary.start]
         if format.type_list:
-            self.prefix += [token for ids in self.type_ids for token in (*ids, markers.entity)]
+            for ids, meaning in zip(self.type_ids, meanings, strict=True):
+                self.prefix += [*ids, *[markers.type_content] * bool(meaning), *meaning, markers.entity]
             self.prefix.append(vocabulary.newline)
         self.prefix_key = tuple(self.prefix)
         self.entity_overhead = max(map(len, self.type_ids)) + 2
@@ -156,6 +170,11 @@ class Walk:
             self._open_entity()
         else:
             self._extend_mention(token)
+
+    @property
+    def found(self) -> list[Mention]:
+        """The mentions that were not rejected."""
+        return [mention for mention in self.mentions if mention.type != self._grammar.rejected]
 
     def terms(self, slots: Sequence[int]) -> list[int]:
         """For each allowed token, the word term that adds to its logit. Word `i` has its terms at `slots[i]`."""

@@ -43,6 +43,9 @@ class Vocabulary:
     def sentence(self, words: Iterable[str]) -> Tokens:
         return Tokens.of_words(list(map(self.word, words)))
 
+    def phrase(self, text: str) -> list[int]:
+        return [token for word in text.split() for token in self.word(word)]
+
     def text(self, ids: list[int]) -> str:
         return self._plain.decode(ids, skip_special_tokens=False).strip()
 

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inerd_train.corpora.corpus import Corpus
 from inerd_train.runtime.errors import InerdError
 from inerd_train.sequences.cache import PreparedSplit
 from inerd_train.sequences.format import Format, Mention, Tokens
@@ -19,12 +18,10 @@ from inerd_train.sequences.grammar import Grammar
 from inerd_train.sequences.packing import Example, Indices, TrainingRow, training_row
 from inerd_train.sequences.vocabulary import Vocabulary
 from inerd_train.sequences.windows import shown, training_windows, window_tokens
+from inerd_train.training.lists import MOST_LIST_TOKENS, GroupLists, longest_list, varied_list
 
 # Sentences that share a type list: enough to pay for the list, few enough that a step mixes corpora.
 MIN_GROUP, MAX_GROUP = 8, 64
-DROP_CHANCE = 0.1
-ADD_CHANCE = 0.3
-MAX_ADDED = 3
 WHOLE = -1
 DECOY_CHANCE = {True: 0.5, False: 0.005}  # By whether the word is capitalised.
 CASES: dict[Callable[[str], str], float] = {str.lower: 0.75, str.upper: 0.25}
@@ -39,6 +36,7 @@ class TrainingSet:
         self.split, self.left_out = split, int((lost := split.column("lost")[rows] > 0).sum())
         rows = rows[~lost]
         self.keys = split.keys(rows)
+        self._names = list(split.corpus.types.values())
         self._limit = window_tokens(longest, context)
         tokens, mention_tokens, entities = (
             split.column(name)[rows] for name in ("tokens", "mention_tokens", "entities")
@@ -63,10 +61,12 @@ class TrainingSet:
     def __len__(self) -> int:
         return len(self._places)
 
+    def rows(self, indices: Sequence[int]) -> list[int]:
+        return self._places[indices, 0].tolist()
+
     def examples(self, items: Sequence["Item"], grammar: Grammar, recase: float) -> list[Example]:
-        """Answers hold only the entities whose type is listed. A share of the sentences change their case."""
+        """Entities of unlisted types are rejected or left out. A share of the sentences change their case."""
         place_in_list = {name: place for place, name in enumerate(grammar.type_names)}
-        places = [place_in_list.get(name) for name in self.split.corpus.types.values()]
         windows = self._places[[item.index_in_set for item in items]]
         tokenised, examples = self.split.tokenised(windows[:, 0].tolist()), []
         for item, (row, start, end), (sentence, gold) in zip(items, windows.tolist(), tokenised, strict=True):
@@ -76,10 +76,11 @@ class TrainingSet:
                 recased = grammar.vocabulary.sentence(words)
                 sentence = recased if len(recased.ids) <= self._limit else sentence
             end = sentence.words if end == WHOLE else end
+            places = item.answers or [place_in_list.get(self._names[mention.type]) for mention in gold]
             mentions = [
                 Mention(mention.start - start, mention.end - start, place)
-                for mention in gold
-                if start <= mention.start < end and (place := places[mention.type]) is not None
+                for mention, place in zip(gold, places, strict=True)
+                if start <= mention.start < end and place is not None
             ]
             sentence = shown(sentence, start, end, self._limit)
             examples.append(Example(sentence, mentions, _decoys(sentence, mentions, grammar, random)))
@@ -108,6 +109,8 @@ class Item(NamedTuple):
     length: int
     seed: int
     """For its case and decoys, which so do not depend on the rank that builds it."""
+    answers: Sequence[int] = ()
+    """Under a list that was drawn for its group, the type of each of its sentence's mentions."""
 
 
 class Batches:
@@ -131,12 +134,23 @@ class Batches:
         self._context = context
         self.recase = recase
         self._vary_lists = vary_lists
-        self._grammars = [Grammar(vocabulary, format, longest_list(split.corpus, vary_lists)) for split in splits]
+        self._grammars = [
+            # A drawn list sheds the descriptions that do not fit.
+            Grammar(vocabulary, format, longest_list(c, vary_lists), {} if format.rejects else c.descriptions)
+            for c in (split.corpus for split in splits)
+        ]
+        self._lists = [
+            GroupLists(split, vocabulary, format, max(len(grammar.prefix), min(context // 4, MOST_LIST_TOKENS)))
+            for split, grammar in zip(splits, self._grammars, strict=True)
+            if format.rejects
+        ]
         self.sets = [
             TrainingSet(split, split.sample(max_sentences, seed), grammar, context)
             for split, grammar in zip(splits, self._grammars, strict=True)
         ]
         self._group_size = batch_size if len(splits) == 1 else min(max(batch_size // 2, MIN_GROUP), MAX_GROUP)
+        if format.rejects:
+            self._group_size = MIN_GROUP
         self.sentences = sum(map(len, self.sets))
         self.tokens_per_epoch = sum(int(each.lengths.sum()) for each in self.sets)
         """Counted as `Item.length` is."""
@@ -165,11 +179,16 @@ class Batches:
         items: list[Item] = []
         for (_, number), members in groupby(chosen, key=lambda member: member[:2]):
             examples, grammar = self.sets[number], self._grammars[number]
-            if self._vary_lists:
-                grammar = Grammar(self._vocabulary, self._format, varied_list(examples.split.corpus, random))
+            corpus, indices = examples.split.corpus, [index for _, _, index in members]
+            answers: list[list[int]] = [[]] * len(indices)
+            if self._format.rejects:
+                grammar, answers = self._lists[number].draw(examples.rows(indices), random)
+            elif self._vary_lists:
+                grammar = Grammar(self._vocabulary, self._format, varied_list(corpus, random), corpus.descriptions)
             group = Group(examples, grammar)
-            for _, _, index in members:
-                items.append(Item(group, index, int(examples.lengths[index]), hash((self._seed, step, len(items)))))
+            for index, types in zip(indices, answers, strict=True):
+                seed = hash((self._seed, step, len(items)))
+                items.append(Item(group, index, int(examples.lengths[index]), seed, types))
         return items
 
     def rows(self, step: int, budget: int, rank: int, world_size: int) -> list[TrainingRow | None]:
@@ -215,21 +234,3 @@ def cut(items: Sequence[Item], budget: int, world_size: int) -> list[list[Item]]
     capacity = bisect_left(range(budget), True, key=lambda capacity: len(_fill(items, capacity)) <= count)
     parts = _fill(items, capacity)
     return parts + [[]] * (count - len(parts))
-
-
-def longest_list(corpus: Corpus, varied: bool) -> list[str]:
-    """Every name that a list for this corpus may hold, the corpus's own first."""
-    own = list(corpus.types.values())
-    return own + [name for name in corpus.absent_types if varied and name not in own]
-
-
-def varied_list(corpus: Corpus, random: Random) -> list[str]:
-    """The types in a new order, at times with some left out or added, so that coarse-tuning teaches reading them."""
-    names = list(corpus.types.values())
-    absent = longest_list(corpus, varied=True)[len(names) :]
-    if len(names) > 1 and random.random() < DROP_CHANCE:
-        names = random.sample(names, random.randint(1, len(names) - 1))
-    if absent and random.random() < ADD_CHANCE:
-        names += random.sample(absent, random.randint(1, min(MAX_ADDED, len(absent))))
-    random.shuffle(names)
-    return names

@@ -59,6 +59,7 @@ def evaluate(settings: EvaluateSettings) -> RunFolder:
             seen_text(settings, inputs),
             types,
             settings.threshold,
+            record.trained_on,
         )
         network = load_for_decoding(inputs.source, settings.precision, device.current())
         recorder.start({"precision": network.precision}, inputs.format, load_skeleton(inputs.source).num_parameters())

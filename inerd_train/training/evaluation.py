@@ -1,8 +1,9 @@
 """Decoding labelled splits on all ranks, and scoring them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from random import Random
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,16 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from inerd_train.corpora.catalogue import MISC
 from inerd_train.corpora.corpus import Span, Unplaced
 from inerd_train.decoding.decoder import Decoder, Forward, Request
-from inerd_train.decoding.wanted_types import ScoredTypes
+from inerd_train.decoding.wanted_types import ScoredTypes, WantedTypes
 from inerd_train.models.attention import KeyValueSlots
 from inerd_train.models.network import Network
 from inerd_train.models.seen import SeenText
 from inerd_train.runs.error_analysis import best_threshold, explanation
 from inerd_train.runs.predictions import Prediction
-from inerd_train.runs.scores import score
+from inerd_train.runs.scores import f1_without, score
 from inerd_train.runtime import ranks, stopping
 from inerd_train.runtime.errors import InerdError
 from inerd_train.runtime.settings import Decoding
@@ -27,9 +29,12 @@ from inerd_train.sequences.format import Format
 from inerd_train.sequences.grammar import Grammar
 from inerd_train.sequences.packing import Indices, Row, filler
 from inerd_train.sequences.vocabulary import Vocabulary
+from inerd_train.training.batches import MIN_GROUP
+from inerd_train.training.lists import ABSENT
 
 # Not the run's seed: runs are compared on the same sentences.
 SAMPLE_SEED = 0
+MOST_SCORED_TYPES = 100
 MALFORMED = "(malformed)"
 
 Predictions = dict[str, list[Prediction]]
@@ -70,6 +75,8 @@ class Evaluation:
     types: Mapping[str, ScoredTypes] = field(default_factory=dict)
     """By corpus. One that is missing is decoded with its own list."""
     threshold: float = 0.0
+    trained_on: Collection[str] = ()
+    """The corpora that the model has learnt from, by name."""
     follow_gold: bool = False
     """Do all the work, but answer with the gold entities. That times a model before it is trained."""
 
@@ -117,33 +124,51 @@ class Evaluation:
             return {}
         return {split.corpus.name: self._predictions(split, found) for split in self.splits}
 
+    def _lists(self, split: PreparedSplit) -> Iterator[tuple[Indices, WantedTypes]]:
+        """The rows to score, with their list. An open-ended corpus gives each group its own types and some others."""
+        rows, whole = self.rows(split), self._types(split).wanted
+        if not self._has_short_lists(split):
+            yield rows, whole
+            return
+        random = Random(SAMPLE_SEED)
+        for group in np.split(rows, range(MIN_GROUP, len(rows), MIN_GROUP)):
+            present = [kind for _, spans in split.labelled(group.tolist()) for _, _, kind in spans]
+            kinds = sorted({*present, *split.common_types(random, ABSENT[1])})[:MOST_SCORED_TYPES]
+            yield group, whole._replace(listed=[whole.listed[kind] for kind in random.sample(kinds, len(kinds))])
+
+    def _has_short_lists(self, split: PreparedSplit) -> bool:
+        return split.corpus.open_ended and self.format.rejects
+
     def _own_requests(self) -> Iterator[tuple[tuple[str, int], Request]]:
         """This rank's share, by corpus and row. Dealing the sentences out in order of length balances the tokens."""
         for split in self.splits:
-            grammar, rows = Grammar(self.vocabulary, self.format, self._types(split).wanted.listed), self.rows(split)
-            by_length = rows[np.argsort(split.column("tokens")[rows], kind="stable")]
-            share = by_length[ranks.rank() :: ranks.world_size()].tolist()
-            for row, (tokens, gold) in zip(share, split.tokenised(share), strict=True):
-                yield (split.corpus.name, row), Request(tokens, grammar, gold if self.follow_gold else None)
+            lengths = split.column("tokens")
+            for rows, wanted in self._lists(split):
+                grammar = Grammar(self.vocabulary, self.format, wanted.listed, wanted.descriptions)
+                share = rows[np.argsort(lengths[rows], kind="stable")][ranks.rank() :: ranks.world_size()].tolist()
+                for row, (tokens, gold) in zip(share, split.tokenised(share), strict=True):
+                    if self._has_short_lists(split):
+                        gold = [mention._replace(type=0) for mention in gold]
+                    yield (split.corpus.name, row), Request(tokens, grammar, gold if self.follow_gold else None)
 
     def _predictions(self, split: PreparedSplit, found: dict[tuple[str, int], Any]) -> list[Prediction]:
-        wanted, merged, _ = self._types(split)
-        listed, returned = wanted
-        labels, rows = [merged.get(label, label) for label in split.corpus.types], self.rows(split).tolist()
-        columns = split.dataset.select_columns(["words", "spans", "unreachable"])[rows]
+        merged = self._types(split).merged
+        labels = [merged.get(label, label) for label in split.corpus.types]
+        lists = {row: wanted for rows, wanted in self._lists(split) for row in rows.tolist()}
+        columns = split.dataset.select_columns(["words", "spans", "unreachable"])[list(lists)]
         predictions = []
-        for row, words, gold, lost in zip(
-            rows, columns["words"], columns["spans"], columns["unreachable"], strict=True
+        for (row, wanted), words, gold, lost in zip(
+            lists.items(), columns["words"], columns["spans"], columns["unreachable"], strict=True
         ):
             mentions, inventions = found[split.corpus.name, row]
-            predicted = wanted.spans(mentions, self.threshold)
+            listed, returned, _ = wanted
             invented = [
                 Unplaced(text, MALFORMED if kind is None else returned.get(listed[kind], listed[kind]))
                 for text, kind in inventions
             ]
             spans = [Span(start, end, labels[kind]) for start, end, kind in gold]
             unreachable = [Unplaced(text, merged.get(label, label)) for text, label in lost]
-            predictions.append(Prediction(words, spans, predicted, invented, unreachable))
+            predictions.append(Prediction(words, spans, wanted.spans(mentions, self.threshold), invented, unreachable))
         return predictions
 
     def metrics(self, predictions: Predictions, validation: Predictions) -> dict[str, Any]:
@@ -159,6 +184,10 @@ class Evaluation:
                 "decoding": self.decoding,
                 "partial": split.partial,
                 "sampled": len(scored) < split.sentences - left_out,
+                "trained_on": name in self.trained_on,
+                "described": bool(self._types(split).wanted.descriptions),
+                "short_lists": self._has_short_lists(split),
+                **({"f1_without_misc": f1_without(scored, MISC)} if MISC in split.corpus.types else {}),
                 "also_in_training": self.seen and int(np.isin(split.keys(self.rows(split)), self.seen.trained).sum()),
                 "seen_and_left_out": left_out,
                 "unreachable": sum(len(row.unreachable) for row in scored),

@@ -14,6 +14,7 @@ from inerd_train.corpora.built_in import SAMPLE
 from inerd_train.corpora.catalogue import NAMES
 from inerd_train.corpora.corpus import Corpus, text_key
 from inerd_train.corpora.opening import open_corpora
+from inerd_train.corpora.wording import read_wordings
 from inerd_train.models.seen import SeenText
 from inerd_train.models.source import ModelSource, fetch_model
 from inerd_train.runs.folder import RunFolder
@@ -63,7 +64,7 @@ def open_inputs(
     """`options` go to `open_corpora`."""
     names = settings.dataset or ([default_dataset] if default_dataset else [])
     if not names:
-        raise InerdError(f"Name the data with --dataset: {', '.join(NAMES)}, all, sample, or a path.")
+        raise InerdError(f"Name the data with --dataset: {', '.join(NAMES)}, all, zero-shot, sample, or a path.")
     corpora = _open_corpora(settings, names, **options)
     for corpus, split in product(corpora, needed_splits):
         if split not in corpus.splits:
@@ -116,16 +117,32 @@ def open_evaluation_inputs(settings: EvaluateSettings) -> Inputs:
         raise InerdError(f"{settings.model} was trained with {trained}, and reads no other format. Leave those out.")
     if record.stages and settings.decoding == "free":
         record.format.require_free_decoding()
-    return replace(inputs, corpora=[corpus.cut_at(record.cuts) for corpus in inputs.corpora], format=asked)
+    corpora = [corpus.cut_at(record.cuts) for corpus in inputs.corpora]
+    return replace(
+        inputs, corpora=list(map(_with_own_descriptions, corpora)) if settings.descriptions else corpora, format=asked
+    )
+
+
+def _with_own_descriptions(corpus: Corpus) -> Corpus:
+    wordings = read_wordings(*corpus.wordings)
+    own = {name: wordings[name].means for name in corpus.types.values() if name in wordings}
+    if not own | corpus.descriptions:
+        raise InerdError(f"{corpus.name} comes with no descriptions. Give yours with --type-names.")
+    return replace(corpus, descriptions=own | corpus.descriptions)
 
 
 def seen_text(settings: EvaluateSettings, inputs: Inputs) -> SeenText | None:
-    """A model of version 0.1.0 does not say what it saw. Of a file that it was trained on, the split says it."""
-    trained_on = {corpus.name for corpus in inputs.source.record.corpora}
+    """A model without its hashes does not say what it saw. Of a file that it was trained on, the split says it."""
+    trained_on = {corpus.name: corpus.first_rules for corpus in inputs.source.record.corpora}
     seen = SeenText.read(inputs.source.folder)
     if seen or not any(corpus.unsplit and corpus.name in trained_on for corpus in inputs.corpora):
         return seen
-    corpora = [each for each in _open_corpora(settings, settings.dataset, first_rules=True) if each.name in trained_on]
+    corpora = [
+        corpus
+        for first_rules in set(trained_on.values())
+        for corpus in _open_corpora(settings, settings.dataset, first_rules=first_rules)
+        if trained_on.get(corpus.name) == first_rules
+    ]
     trained, validated = (
         [
             np.fromiter((text_key(s.words) for s in c.splits[split].read()), np.uint64)

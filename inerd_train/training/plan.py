@@ -130,10 +130,17 @@ def make_plan(command: str, flags: TrainSettings, inputs: Inputs, earlier: dict[
 
     merged = without_repeats(inputs.corpora)
     training = [inputs.prepared(corpus, "train") for corpus in merged]
-    format = inputs.format.for_training(nested=any(split.overlapping for split in training))
-    if earlier and not earlier.get("format", {}).get("skips"):
-        format = replace(format, skips=False)  # It began before models learnt to skip.
-    record = _record(command, inputs, format, lora, _cuts(training))
+    open_ended = [corpus.name for corpus in merged if corpus.open_ended]
+    varied_lists = inputs.format.type_list and (command == "coarse-tune" or bool(open_ended))
+    format = inputs.format.for_training(any(split.overlapping for split in training), varied_lists)
+    if earlier:  # It may have begun before models learnt these.
+        format = replace(format, **{name: earlier.get("format", {}).get(name, False) for name in ("skips", "rejects")})
+    if open_ended and not format.rejects:
+        raise InerdError(
+            f"{open_ended[0]} has too many types for one list, so it needs the default format: "
+            "--order mention-first --type-list --loss restricted."
+        )
+    record = _record(command, inputs, format, lora, _cuts(training), varied_lists)
     batches = Batches(
         training,
         source.vocabulary,
@@ -156,11 +163,24 @@ def make_plan(command: str, flags: TrainSettings, inputs: Inputs, earlier: dict[
     trained, validated = (each.keys for each in batches.sets), (each.keys(validation.rows(each)) for each in splits)
     seen = (SeenText.read(source.folder) or SeenText()).with_more(trained, validated)
     splits = [inputs.prepared(c, flags.split if flags.split in c.splits else "validation") for c in inputs.corpora]
-    final_scoring = replace(validation, splits=splits, decoding="informed", seen=seen)
+    final_scoring = replace(validation, splits=splits, decoding="informed", seen=seen, trained_on=record.trained_on)
     optimizer = OptimizerSettings(rate, flags.weight_decay, flags.max_grad_norm)
     return Plan(
-        *(source, record, flags.seed, precision, flags.dropout, flags.compile, lora, optimizer, schedule),
-        *(work, memory, batches, seen, validation, final_scoring),
+        source=source,
+        record=record,
+        seed=flags.seed,
+        precision=precision,
+        dropout=flags.dropout,
+        compile=flags.compile,
+        lora=lora,
+        optimizer=optimizer,
+        schedule=schedule,
+        work=work,
+        memory=memory,
+        batches=batches,
+        seen=seen,
+        validation=validation,
+        final_scoring=final_scoring,
     )
 
 
@@ -219,17 +239,19 @@ def _cuts(training: Sequence[PreparedSplit]) -> Cuts:
     return raw[0] if raw else ("hyphens",) * (sum(split.hyphen_balance for split in training) >= 0)
 
 
-def _record(command: str, inputs: Inputs, format: Format, lora: Lora, cuts: Cuts) -> ModelRecord:
+def _record(command: str, inputs: Inputs, format: Format, lora: Lora, cuts: Cuts, varied: bool) -> ModelRecord:
     source, corpora, base = inputs.source, inputs.corpora, inputs.source.whole
-    merged_types = {name: name for corpus in corpora for name in corpus.types.values()}
+    types = {corpus.name: {} if corpus.open_ended else corpus.types for corpus in corpora}
+    merged_types = {name: name for own in types.values() for name in own.values()}
     return replace(
         source.record,
         format=format,
-        types=corpora[0].types if command == "finetune" and len(corpora) == 1 else merged_types,
-        reads_type_list=command == "coarse-tune" and format.type_list,
+        types=types[corpora[0].name] if command == "finetune" and len(corpora) == 1 else merged_types,
+        descriptions={} if format.rejects else {n: text for c in corpora for n, text in c.descriptions.items()},
+        reads_type_list=varied,
         cuts=cuts,
         stages=[*source.record.stages, command],
         corpora=source.record.corpora
-        + [TrainingCorpus(c.name, command, c.types, c.licence, c.credit) for c in corpora],
+        + [TrainingCorpus(c.name, command, types[c.name], c.licence, c.credit, inputs.first_rules) for c in corpora],
         base=AdapterBase(base.name, base.revision, base.fingerprint()) if lora.rank else None,
     )

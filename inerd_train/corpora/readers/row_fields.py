@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from inerd_train.corpora.corpus import Sentence, Span
-from inerd_train.corpora.readers import fields, marked_text
+from inerd_train.corpora.readers import fields, marked_text, mentions
 from inerd_train.corpora.readers.marked_text import Mark, RowError, first_field
 from inerd_train.corpora.readers.tags import OffWords, Record, Rules, TagReader
 from inerd_train.runtime.errors import InerdError
@@ -100,7 +100,9 @@ class RowReader:
         is_task = isinstance(row.get("data"), dict)
         text, marks = marked_text.label_studio_task(row) if is_task else self._marked_text(row, line)
         if marks is None:
-            self.notes["unlabelled or rejected tasks left out"] += 1
+            self.notes[
+                "malformed rows left out" if mentions.quotes_mentions(row) else "unlabelled or rejected tasks left out"
+            ] += 1
             return ()
         is_stamped = marked_text.DOCCANO_STAMP.items() <= row.items()
         if marked_text.is_pre_annotation(row) or (is_stamped and "id" not in row):
@@ -132,6 +134,8 @@ class RowReader:
 
     def _marked_text(self, row: dict[str, Any], line: int | str) -> tuple[str, list[Mark] | None]:
         text, names = first_field(row, fields.TEXT, str), fields.matching(row, fields.SPANS)
+        if not names and mentions.quotes_mentions(row):
+            return mentions.mention_marks(row, self.notes)
         lists = [row[name] for name in names if isinstance(row[name], list)]
         # Label Studio's short export and Prodigy leave out the spans of a text that has none.
         was_labelled = "annotation_id" in row or "answer" in row or any(row[name] is None for name in names)
