@@ -20,7 +20,7 @@ from measuring import seconds, table_head, table_row
 
 from inerd_train.cli import main as inerd
 from inerd_train.corpora.opening import open_corpora
-from inerd_train.serving.settings import TOKEN_VARIABLE
+from inerd_train.serving.serve_settings import TOKEN_VARIABLE
 
 CLIENTS, SMALL_REQUESTS, HUGE_CHARACTERS = 32, 12, 1_000_000
 

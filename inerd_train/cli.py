@@ -10,6 +10,7 @@ from cyclopts.config import Dict
 
 from inerd_train.runtime import libraries
 from inerd_train.runtime.errors import InerdError
+from inerd_train.runtime.install import TRAINING_LIBRARIES, not_installed
 from inerd_train.runtime.settings import (
     DataSettings,
     EvaluateSettings,
@@ -20,7 +21,7 @@ from inerd_train.runtime.settings import (
     TrainSettings,
 )
 from inerd_train.runtime.stopping import Stopped
-from inerd_train.serving.settings import ServeSettings
+from inerd_train.serving.serve_settings import ServeSettings
 
 
 def _fill_from_recipe(app: App, commands: tuple[str, ...], arguments: ArgumentCollection) -> None:
@@ -239,7 +240,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
         app(arguments)
     except (InerdError, OSError) as error:
         sys.exit(f"error: {error}")
+<<<<<<< HEAD
     except Stopped as stop:
         stop.exit()
+=======
+    except ModuleNotFoundError as error:
+        if error.name not in TRAINING_LIBRARIES:
+            raise
+        sys.exit(f"error: {not_installed(error.name)}")
+>>>>>>> 65c0af5 (Say that an install for tagging cannot train, and count # words when finding CoNLL columns)
     except KeyboardInterrupt:
         sys.exit(130)

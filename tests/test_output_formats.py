@@ -189,7 +189,7 @@ def test_our_readers_take_the_annotations_back(predict, tagger, name):
 
 @st.composite
 def tagged_documents(draw):
-    words = ["Ada", "text", "tag", "O", "😀", "北京", "👩\u200d🚒", '"', ",", "1", ". ", " ", "\r\n", "\n\n", "\t"]
+    words = ["Ada", "text", "tag", "O", "#", "😀", "北京", "👩\u200d🚒", '"', ",", "1", ". ", " ", "\r\n", "\n\n", "\t"]
     text, entities = " ".join(draw(st.lists(st.sampled_from(words), max_size=12))), []
 
     def mark(places, depth):

@@ -20,8 +20,8 @@ from tagging import save_tagging_model
 from inerd_train import Tagger
 from inerd_train.cli import main
 from inerd_train.serving import admission
+from inerd_train.serving.serve_settings import ServeSettings
 from inerd_train.serving.server import http_server, listen
-from inerd_train.serving.settings import ServeSettings
 from inerd_train.serving.shared_decoder import SharedDecoder
 
 TEXT = "🎉🎉 Ada met Bob in Rome. 👩‍🔬 Acme hired <b>Eve</b> & Joe."

@@ -155,3 +155,13 @@ assert "transformers" not in sys.modules
 print(len(nlp("Ada moved to Paris.").ents))
 """
     assert int(run(installed[0] / "python", "-c", code, cwd=tmp_path)) > 0
+
+
+@pytest.mark.parametrize("command", ["finetune", "evaluate", "check finetune"])
+def test_the_install_for_tagging_says_that_it_cannot_train(tagging_only, tmp_path, tiny_model, command):
+    arguments = [tagging_only / "inerd", *command.split(), f"--model={tiny_model}", "--dataset=sample"]
+    done = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "an install for tagging lacks" in done.stderr
+    assert "Traceback" not in done.stderr
+    assert not list(tmp_path.iterdir())

@@ -12,7 +12,7 @@ from fastapi.responses import JSONResponse
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from inerd_train.serving.settings import TOKEN_VARIABLE, ServeSettings
+from inerd_train.serving.serve_settings import TOKEN_VARIABLE, ServeSettings
 from inerd_train.serving.shared_decoder import log_fault
 
 # These read no body and tell nothing of the model. Label Studio's webhooks carry no credentials.

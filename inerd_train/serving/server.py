@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from inerd_train.decoding.tagger import Tagger, fetch_trained_model
 from inerd_train.runtime.errors import InerdError
-from inerd_train.serving.settings import TOKEN_VARIABLE, ServeSettings
+from inerd_train.serving.serve_settings import TOKEN_VARIABLE, ServeSettings
 
 if TYPE_CHECKING:
     import uvicorn

@@ -76,7 +76,7 @@ class _Columns(NamedTuple):
 
 def _find_columns(path: Path, head: list[tuple[int, str]]) -> _Columns:
     rows = [(number, cells) for number, line in head if (cells := _split(line)) and cells[0] != DOCUMENT_MARK]
-    rows = [(number, cells) for number, cells in rows if not cells[0].startswith("#")] or rows
+    rows = [(number, cells) for number, cells in rows if cells[0][:1] != "#" or looks_like_tag(cells[-1])] or rows
     if not rows:
         return _Columns(2, 0, [1])
     width = Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
