@@ -240,14 +240,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
         app(arguments)
     except (InerdError, OSError) as error:
         sys.exit(f"error: {error}")
-<<<<<<< HEAD
     except Stopped as stop:
         stop.exit()
-=======
     except ModuleNotFoundError as error:
         if error.name not in TRAINING_LIBRARIES:
             raise
         sys.exit(f"error: {not_installed(error.name)}")
->>>>>>> 65c0af5 (Say that an install for tagging cannot train, and count # words when finding CoNLL columns)
     except KeyboardInterrupt:
         sys.exit(130)

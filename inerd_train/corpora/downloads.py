@@ -61,9 +61,9 @@ def corpus_files(names: Sequence[str], data_dir: Path | None) -> dict[str, dict[
     """The files of each split of each corpus. What is nowhere on disk is downloaded."""
     found = {name: split_files(data_dir / name) if data_dir else {} for name in names}
     missing = []
-    for name, split in (
-        (name, split) for name in names for split in CATALOGUE[name].splits if split not in found[name]
-    ):
+    for name, split in [(each, split) for each in names for split in CATALOGUE[each].splits]:
+        if split in found[name]:
+            continue
         paths = [_cache_folder(name, split) / file for file in _file_names(CATALOGUE[name].source, split)]
         found[name][split] = paths
         if not all(path.is_file() for path in paths):

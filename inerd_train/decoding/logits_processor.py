@@ -16,7 +16,7 @@ from inerd_train.models.source import ModelSource, fetch_model
 from inerd_train.models.tiles import to_device
 from inerd_train.models.word_terms import WordTerms, chosen_terms, term_table
 from inerd_train.runtime.errors import InerdError
-from inerd_train.sequences.format import InOrder, Mention
+from inerd_train.sequences.format import InOrder, Mention, Naming
 from inerd_train.sequences.grammar import NO_TERM, Grammar, Walk
 from inerd_train.sequences.packing import Piece, pack
 
@@ -146,6 +146,11 @@ def _constrained(scores: Tensor, allowed: list[list[int]], terms: list[list[int]
     logits = scores.new_full((len(allowed), max(map(len, allowed))), -torch.inf)
     # Another processor may have banned a token, and -inf would read as padding.
     logits[rows, columns] = scores[rows, tokens].clamp(min=BANNED) + chosen_terms(table.to(scores), indices)
+    for row, names in enumerate(allowed):
+        if isinstance(names, Naming):
+            parts = scores[row, names.tokens].clamp(min=BANNED) * scores.new_tensor(names.weights)
+            owners = torch.tensor(names.owners, device=scores.device)
+            logits[row, : len(names)] = scores.new_zeros(len(names)).index_add(0, owners, parts)
     in_order = torch.tensor([isinstance(each, InOrder) for each in allowed], device=scores.device)
     chances, constrained = choice_log_probs(logits, in_order)[rows, columns], torch.full_like(scores, -torch.inf)
     # A token that starts several words gets the likeliest one's.

@@ -116,6 +116,10 @@ class Network(nn.Module):
             bias = None if head.bias is None else head.bias[words].float()
             word_logits = linear(hidden.float(), embedding(words, head.weight, sparse=self._sparse).float(), bias)
         logits = pad(torch.cat([marker_logits, word_logits], 1), (1, 0), value=-torch.inf)
+        if choices.blends:
+            columns, weights, owners = (to_device(array, hidden.device) for array in choices.blends)
+            sums = logits.new_zeros(len(logits), choices.blends.owners[-1] + 1)
+            logits = torch.cat([logits, sums.index_add(1, owners, logits.index_select(1, columns) * weights)], 1)
         picks, in_order = (to_device(array, hidden.device) for array in (choices.picks, choices.in_order))
         logits = logits.gather(1, picks)
         if terms is not None:

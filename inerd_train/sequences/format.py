@@ -56,6 +56,16 @@ class InOrder(list[int]):
     """Allowed tokens that are weighed one after the other, each against the last."""
 
 
+class Naming(list[int]):
+    """Allowed tokens of type names. Each is scored by a blend of tokens: those of the names that it leads to."""
+
+    def __init__(self, blends: dict[int, dict[int, float]]) -> None:
+        super().__init__(blends)
+        self.tokens = [token for blend in blends.values() for token in blend]
+        self.weights = [weight for blend in blends.values() for weight in blend.values()]
+        self.owners = [place for place, blend in enumerate(blends.values()) for _ in blend]
+
+
 class Term(IntEnum):
     """What the word terms say of a word."""
 

@@ -1,17 +1,19 @@
 """The grammar of answers: a state machine over token ids, shared by the decoder, the loss and `generate`."""
 
 import math
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from itertools import chain, pairwise
 from typing import Any
 
 from inerd_train.corpora.corpus import MAX_TYPES
 from inerd_train.runtime.errors import InerdError
-from inerd_train.sequences.format import Format, InOrder, Mention, Term, Tokens
+from inerd_train.sequences.format import Format, InOrder, Mention, Naming, Term, Tokens
 from inerd_train.sequences.vocabulary import Vocabulary
 
 REJECTION = "none"
+DESCRIPTION_SHARE = 0.4
 NO_TERM = -1
 TERMS_PER_WORD = 2 * len(Term)  # With their negatives.
 
@@ -34,7 +36,8 @@ class Grammar:
         self.skips, self.nested = format.skips, format.nested
         self.type_names = list(type_names)
         self.type_ids = [vocabulary.phrase(name) for name in type_names]
-        meanings = [vocabulary.phrase(descriptions.get(name, "")) for name in type_names]
+        self._namings: dict[int, Naming] = {}
+        self._meanings = meanings = [vocabulary.phrase(descriptions.get(name, "")) for name in type_names]
         self.rejected = len(type_names) if format.rejects else None
         """The type of a mention that is none of the listed ones."""
         if format.rejects:
@@ -66,6 +69,28 @@ class Grammar:
         self.prefix_key = tuple(self.prefix)
         self.entity_overhead = max(map(len, self.type_ids)) + 2
         """The most tokens that an entity takes besides its mention."""
+
+    def naming(self, node: Trie, depth: int) -> list[int]:
+        """The tokens that go on with a type's name, of which `depth` have been written."""
+        if self.rejected is None or len(node) == 1:
+            return list(node)
+        if id(node) not in self._namings:
+            self._namings[id(node)] = Naming({token: self._blend(token, node[token], depth) for token in node})
+        return self._namings[id(node)]
+
+    def _blend(self, token: int, below: Trie | int, depth: int) -> dict[int, float]:
+        """A name's first token says little of "academic journal". So its later words and its description count too."""
+        if isinstance(below, int):
+            return {token: 1.0}
+        blend: dict[int, float] = defaultdict(float)
+        for index in (types := list(_types_below(below))):
+            name = [token, *filter(self.vocabulary.is_telling, self.type_ids[index][depth + 1 :])]
+            meaning = list(filter(self.vocabulary.is_telling, self._meanings[index]))
+            share = DESCRIPTION_SHARE * bool(meaning)
+            for tokens, weight in (name, 1 - share), (meaning, share):
+                for each in tokens:
+                    blend[each] += weight / len(tokens) / len(types)
+        return blend
 
     def prompt(self, sentence: Tokens) -> list[int]:
         """What follows the prefix and comes before the answer."""
@@ -112,6 +137,11 @@ class Grammar:
         return walk.mentions
 
 
+def _types_below(node: Trie) -> Iterator[int]:
+    for below in node.values():
+        yield from [below] if isinstance(below, int) else _types_below(below)
+
+
 class Walk:
     """One answer in the making. `allowed` holds the tokens that may come next, and is empty only after the end.
 
@@ -122,8 +152,8 @@ class Walk:
     """
 
     __slots__ = (
-        "_binds", "_covered", "_firsts", "_grammar", "_ids", "_log_prob", "_node", "_offered", "_openings", "_places",
-        "_sentence", "_span", "_taken", "_type", "_word_at", "allowed", "cursor", "mentions",
+        "_binds", "_covered", "_depth", "_firsts", "_grammar", "_ids", "_log_prob", "_node", "_offered", "_openings",
+        "_places", "_sentence", "_span", "_taken", "_type", "_word_at", "allowed", "cursor", "mentions",
     )  # fmt: skip
 
     def __init__(self, grammar: Grammar, sentence: Tokens, teaching: bool = False) -> None:
@@ -143,7 +173,7 @@ class Walk:
         self._places: list[tuple[int, int]] = []  # Each match of the open mention: first word, next token.
         self._offered = 0  # The earliest word with the open mention's first token.
         self._span = (0, 0)
-        self._type = 0
+        self._type = self._depth = 0
         self._log_prob = 0.0
         self.allowed: list[int] = []
         self.mentions: list[Mention] = []
@@ -161,7 +191,7 @@ class Walk:
                 self._type = following
                 self._open_mention() if grammar.type_first else self._close_entity()
             else:
-                self._enter_type(following)
+                self._enter_type(following, self._depth + 1)
         elif token == grammar.after_mention:
             self._span = next((word, self._word_at[at]) for word, at in self._places if at in self._word_at)
             self._close_entity() if grammar.type_first else self._enter_type(grammar.trie)
@@ -236,9 +266,9 @@ class Walk:
         self._enter_type(self._grammar.trie) if self._grammar.type_first else self._open_mention()
         self.allowed.append(end)
 
-    def _enter_type(self, node: Trie) -> None:
-        self._node = node
-        self.allowed = list(node)
+    def _enter_type(self, node: Trie, depth: int = 0) -> None:
+        self._node, self._depth = node, depth
+        self.allowed = self._grammar.naming(node, depth)
 
     def _open_mention(self) -> None:
         self._node = None

@@ -2,14 +2,14 @@
 
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from inerd_train.runtime.settings import Loss
-from inerd_train.sequences.format import InOrder, Markers, Mention, Term, Tokens
+from inerd_train.sequences.format import InOrder, Markers, Mention, Naming, Term, Tokens
 from inerd_train.sequences.grammar import NO_TERM, Grammar, Walk
 
 Indices = NDArray[np.int64]
@@ -43,13 +43,22 @@ class Words(NamedTuple):
 
 @dataclass
 class Choices:
-    """The tokens allowed at some places. `picks` index: no token, the three markers, then `words`."""
+    """The tokens allowed at some places. `picks` index: no token, the three markers, `words`, then the blends."""
 
     words: Indices
     picks: Indices
     in_order: NDArray[np.bool_]
     terms: Indices
     """For each pick, as `Walk.terms` gives them."""
+    blends: "Blends | None"
+
+
+class Blends(NamedTuple):
+    """Weighted sums of the logits that `picks` index. Each part has a column, a weight and the sum that it goes to."""
+
+    columns: Indices
+    weights: NDArray[np.float32]
+    owners: Indices
 
 
 @dataclass
@@ -82,15 +91,25 @@ def ranges(starts: Indices, sizes: Indices) -> Indices:
 
 def _choices(allowed: Sequence[Sequence[int]], terms: Sequence[Sequence[int]], markers: Markers) -> Choices:
     counts = lengths(allowed)
-    words, columns = np.unique(flat(allowed), return_inverse=True)
+    namings = {id(tokens): tokens for tokens in allowed if isinstance(tokens, Naming)}
+    words, columns = np.unique(flat([*allowed, *(each.tokens for each in namings.values())]), return_inverse=True)
     column_of = np.arange(len(words)) + 1 + len(markers)
     for index, marker in enumerate(markers):
         column_of[words == marker] = 1 + index
         words[words == marker] = 0  # A marker may have no row in the model's head.
     picks = np.full((len(allowed), counts.max()), NO_CHOICE)
     term_of, is_choice = np.full(picks.shape, NO_TERM), np.arange(counts.max()) < counts[:, None]
-    picks[is_choice], term_of[is_choice] = column_of[columns], flat(terms) if terms else NO_TERM
-    return Choices(words, picks, np.array([isinstance(tokens, InOrder) for tokens in allowed]), term_of)
+    picks[is_choice], term_of[is_choice] = column_of[columns[: counts.sum()]], flat(terms) if terms else NO_TERM
+    blends = None
+    if namings:
+        firsts = dict(zip(namings, accumulate(map(len, namings.values()), initial=0), strict=False))
+        weights = np.concatenate([each.weights for each in namings.values()], dtype=np.float32)
+        owners = np.concatenate([np.add(each.owners, firsts[key]) for key, each in namings.items()])
+        blends = Blends(column_of[columns[counts.sum() :]], weights, owners)
+        for read, tokens in enumerate(allowed):
+            if (first := firsts.get(id(tokens))) is not None:
+                picks[read, : len(tokens)] = np.arange(len(tokens)) + first + 1 + len(markers) + len(words)
+    return Choices(words, picks, np.array([isinstance(tokens, InOrder) for tokens in allowed]), term_of, blends)
 
 
 def _words(pieces: Sequence[Piece], row_starts: Indices) -> Words:

@@ -1,5 +1,6 @@
 """Words to token ids: the same way in training, scoring and tagging, and in a type list, a sentence and a mention."""
 
+import re
 import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
@@ -11,6 +12,7 @@ from inerd_train.runtime.errors import InerdError
 from inerd_train.sequences.format import MARKERS, Markers, Tokens
 
 REMEMBERED_WORDS = 2**17
+_FUNCTION_WORDS = re.compile("and|any|are|but|for|from|has|its|not|other|such|than|that|the|their|which|who|with")
 
 
 class Vocabulary:
@@ -37,6 +39,7 @@ class Vocabulary:
         self.marker_origins = [self.newline, self._encode("a:")[-1], self._encode("a;")[-1]]
         self.word = lru_cache(REMEMBERED_WORDS)(self._word)
         self.is_capitalised = lru_cache(REMEMBERED_WORDS)(lambda token: self.text([token])[:1].isupper())
+        self.is_telling = lru_cache(REMEMBERED_WORDS)(self._is_telling)
         self.bare_space = self._encode("a ")[-1]
         """The token of a space alone, with which many tokenizers begin every number."""
 
@@ -48,6 +51,11 @@ class Vocabulary:
 
     def text(self, ids: list[int]) -> str:
         return self._plain.decode(ids, skip_special_tokens=False).strip()
+
+    def _is_telling(self, token: int) -> bool:
+        """Whether it begins a word with a meaning of its own."""
+        text = self.text([token])
+        return len(text) > 2 and text.isalpha() and not _FUNCTION_WORDS.fullmatch(text) and self.word(text) == (token,)
 
     def _encode(self, text: str) -> list[int]:
         return self._plain.encode(text, add_special_tokens=False).ids
