@@ -56,6 +56,8 @@ def write_run(
     if parent:
         before = yaml.safe_load((parent / "config.yaml").read_text())
         model = before["model"] | {"name": str(parent), "stages": [*before["model"]["stages"], before["command"]]}
+        if before["command"] == "coarse-tune":
+            model["coarse_datasets"] = [*model["coarse_datasets"], *before["data"]]
     kind = EvaluateSettings if command == "evaluate" else TrainSettings
     settings = asdict(kind(dataset=list(corpora), model=model["name"], output_dir=str(folder), **given))
     config = {

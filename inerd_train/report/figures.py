@@ -10,8 +10,12 @@ from inerd_train.runs.scores import CAVEATS
 
 NONE = Figure("-")
 SYMBOLS = {"partial": "†", "sampled": "‡", "v12": "§"}
-_MEANINGS = {
+TRAINED, UNTRAINED, DESCRIBED = "¶", "°", "◊"
+MEANINGS = {
     **{symbol: f"{caveat}: {CAVEATS[caveat]}" for caveat, symbol in SYMBOLS.items()},
+    TRAINED: "the model was trained on this corpus, so the score is not zero-shot",
+    UNTRAINED: "the model was not trained on this corpus, unlike the paper's",
+    DESCRIBED: "the types had descriptions",
     "!": "a run has no score; see Gaps",
 }
 
@@ -25,14 +29,22 @@ def mean_figure(values: Sequence[float], marks: str = "", decimals: int = 2) -> 
     return Figure(f"{fmean(values):.{decimals}f}", spread + (marks and f" {marks}"))
 
 
-def figure(pool: Pool | None, metric: str) -> Figure:
+def figure(pool: Pool | None, metric: str, more_marks: str = "") -> Figure:
     if pool is None:
         return NONE
     if not pool.scored:
         state = pool.runs[0].state
         return NONE if state == "finished" else Figure(state, " !", alert=True)
-    marks = symbols(pool.caveats) + "!" * (len(pool.scored) < len(pool.runs))
+    marks = symbols(pool.caveats) + more_marks + "!" * (len(pool.scored) < len(pool.runs))
     return mean_figure([scores[metric] for _, scores in pool.scored], marks)
+
+
+def cited(value: float | None, tail: str = "", decimals: int = 2) -> Figure:
+    return NONE if value is None else Figure(f"{value:.{decimals}f}", tail)
+
+
+def model_size(parameters: int) -> str:
+    return f"{parameters / 1e9:.1f}B" if parameters >= 1e9 else f"{parameters / 1e6:.3g}M"
 
 
 def explained(grid: Grid) -> Grid:
@@ -46,5 +58,5 @@ def explained(grid: Grid) -> Grid:
             row.cells = [cell._replace(tail=cell.tail.replace(f" ({count})", "")) for cell in map(as_figure, row.cells)]
     elif seeds:
         grid.notes.append("± a mean and its standard deviation, with the number of seeds in brackets.")
-    grid.notes += [f"{sign} {meaning}." for sign, meaning in _MEANINGS.items() if sign in tails]
+    grid.notes += [f"{sign} {meaning}." for sign, meaning in MEANINGS.items() if sign in tails]
     return grid

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader
 
 from inerd_train.report.content import Report
-from inerd_train.report.figures import SYMBOLS
+from inerd_train.report.figures import MEANINGS
 from inerd_train.report.finding import ReportedRun
 from inerd_train.report.published import corpora_name
 from inerd_train.runs.error_analysis import readings
@@ -19,7 +19,7 @@ from inerd_train.runs.highlight import PAGE_END, page_start
 from inerd_train.runs.predictions import KINDS
 
 WIDEST_NUMBER = 9
-SIGNS = "".join(SYMBOLS.values()) + "!*"
+SIGNS = "".join(MEANINGS) + "*"
 
 
 MOST_POINTS = 120

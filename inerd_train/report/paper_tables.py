@@ -1,12 +1,14 @@
-"""The paper's four tables, filled from runs, and one for the scores that fit none of them."""
+"""The paper's four tables, filled from runs, then the zero-shot benchmark and the scores that fit none of those."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
+from inerd_train.corpora.catalogue import CATALOGUE
 from inerd_train.report import published
-from inerd_train.report.figures import NONE, SYMBOLS, explained, figure
+from inerd_train.report.figures import NONE, SYMBOLS, UNTRAINED, cited, explained, figure, model_size
 from inerd_train.report.pools import MERGED, Pool, describe
-from inerd_train.runs.grid import Cell, Figure, Grid, GridRow
+from inerd_train.report.zero_shot import zero_shot_rows, zero_shot_table
+from inerd_train.runs.grid import Cell, Grid, GridRow
 from inerd_train.runs.scores import SCORES
 
 _METRICS = {"f1": "F1", "set_f1": "set F1"}
@@ -24,26 +26,25 @@ def paper_tables(pools: Sequence[Pool]) -> list[Grid]:
     merged = [pool for pool in pools if pool.corpus == MERGED]
     tests = [pool for pool in pools if pool.split == "test"]
     informed = [pool for pool in tests if pool.decoding == "informed"]
-    coarse = [pool for pool in informed if set(pool.setup.stages) == {"coarse-tune"}]
+    coarse = [pool for pool in informed if set(pool.setup.stages) == {"coarse-tune"} and _fits_the_paper(pool)]
     fine = [pool for pool in informed if any(run.command == "finetune" for run in pool.runs)]
     ablations = _ablations(tests)
-    placed = {*merged, *coarse, *fine, *(pool for group in ablations for pool in group)}
+    zero_shot = zero_shot_rows(informed)
+    placed = {*merged, *coarse, *fine}.union(*ablations, *(row.values() for row in zero_shot))
     grids = [
         _coarse_tuning(merged),
         _by_corpus("Table 2. Test scores after coarse-tuning", coarse, published.TABLE_2, {}),
         _by_corpus("Table 3. Test scores after fine-tuning", fine, published.TABLE_3, published.ENCODERS),
         _ablation(ablations),
+        zero_shot_table(zero_shot),
         _others([pool for pool in pools if pool not in placed]),
     ]
     return [explained(grid) for grid in grids if grid.rows]
 
 
-def _cited(value: float | None, tail: str = "") -> Figure:
-    return NONE if value is None else Figure(f"{value:.2f}", tail)
-
-
-def _size(parameters: int) -> str:
-    return f"{parameters / 1e9:.1f}B" if parameters >= 1e9 else f"{parameters / 1e6:.3g}M"
+def _fits_the_paper(pool: Pool) -> bool:
+    """The paper's corpora and users' own do. The other built-in ones serve to train and test for new types."""
+    return pool.corpus not in CATALOGUE or pool.corpus in (*published.CORPORA, published.USUAL_ONTONOTES)
 
 
 def _coarse_tuning(pools: list[Pool]) -> Grid:
@@ -57,13 +58,19 @@ def _coarse_tuning(pools: list[Pool]) -> Grid:
         key = (published.paper_model(pool.setup.origin) or "", corpora)
         rest.pop(key, None)
         name = pool.setup.model if pool.setup.variant == f"coarse-tune on {corpora}" else pool.setup.name
-        setup = [name, _size(run.model["parameters"]), corpora, "yes" if run.settings["lora"] else "no", pool.decoding]
-        cited = _cited(published.TABLE_1[key][2]) if key in published.TABLE_1 else NONE
-        grid.rows.append(GridRow([*setup, *(figure(pool, metric) for metric in _METRICS), cited]))
+        setup = [
+            name,
+            model_size(run.model["parameters"]),
+            corpora,
+            "yes" if run.settings["lora"] else "no",
+            pool.decoding,
+        ]
+        papers = cited(published.TABLE_1[key][2]) if key in published.TABLE_1 else NONE
+        grid.rows.append(GridRow([*setup, *(figure(pool, metric) for metric in _METRICS), papers]))
     if any(corpus in published.CORPORA for pool in pools for corpus in pool.runs[0].config["data"]):
         grid.caption += f" {_BESIDE_SET_F1}"
         for number, ((model, corpora), (size, lora, f1)) in enumerate(rest.items()):
-            cells: list[Cell] = [f"paper: {model}", size, corpora, "yes" if lora else "no", "free", "", "", _cited(f1)]
+            cells: list[Cell] = [f"paper: {model}", size, corpora, "yes" if lora else "no", "free", "", "", cited(f1)]
             grid.rows.append(GridRow(cells, quiet=True, opens_section=number == 0))
     else:
         grid.header.pop()
@@ -83,9 +90,13 @@ def _by_corpus(
             return False
         # The encoders were scored on the usual OntoNotes split, the paper's models on v12.
         tails = {"ontonotes5": f" {SYMBOLS['v12']}"} if name in encoders else {}
-        cells = [_cited(figures.get(corpus), tails.get(corpus, "")) for corpus in corpora]
+        cells = [cited(figures.get(corpus), tails.get(corpus, "")) for corpus in corpora]
         grid.rows.append(GridRow([name, metric, *cells], quiet=True, opens_section=opens_section))
         return True
+
+    def own(pool: Pool | None, metric: str) -> Cell:
+        unlike_the_papers = pool and pool.corpus in published.CORPORA and not pool.trained_on
+        return figure(pool, metric, UNTRAINED if unlike_the_papers else "")
 
     rows: dict[int, dict[str, Pool]] = defaultdict(dict)
     for pool in pools:
@@ -96,7 +107,7 @@ def _by_corpus(
         setup = next(iter(row.values())).setup
         name = setup.full_name if stages_differ else setup.name
         for first, (metric, metric_name) in zip((True, False), _METRICS.items(), strict=True):
-            cells = [figure(row.get(corpus), metric) for corpus in corpora]
+            cells = [own(row.get(corpus), metric) for corpus in corpora]
             grid.rows.append(GridRow([name if first else "", metric_name, *cells], opens_section=first))
         if (model := published.paper_model(setup.origin)) in rest:
             cite(f"paper: {model}", "set F1", rest.pop(model))
@@ -122,8 +133,11 @@ def _ablations(pools: list[Pool]) -> list[list[Pool]]:
         group
         for group in groups.values()
         if any(pool.decoding == "free" for pool in group)
-        or len({(_approach(pool), "finetune" in pool.setup.stages) for pool in group})
-        > len({"finetune" in pool.setup.stages for pool in group})
+        or (
+            _fits_the_paper(group[0])
+            and len({(_approach(pool), "finetune" in pool.setup.stages) for pool in group})
+            > len({"finetune" in pool.setup.stages for pool in group})
+        )
     ]
 
 
@@ -138,13 +152,13 @@ def _ablation(groups: list[list[Pool]]) -> Grid:
     for group in groups:
         corpus, model = group[0].corpus, group[0].setup.model
         for approach, name in _APPROACHES.items():
-            cited = published.TABLE_4.get(corpus, {}).get(approach, (None, None))
+            papers = published.TABLE_4.get(corpus, {}).get(approach, (None, None))
             for difference, pair in _ablation_rows(group, approach):
                 first = approach == (True, "informed")
                 cells: list[Cell] = [corpus if first else "", model if first else ""]
                 cells.append(f"{name} ({difference})" if difference else name)
-                for pool, value in zip(pair, cited, strict=True):
-                    cells += [figure(pool, metric) for metric in _METRICS] + [_cited(value)] * cites
+                for pool, value in zip(pair, papers, strict=True):
+                    cells += [figure(pool, metric) for metric in _METRICS] + [cited(value)] * cites
                 grid.rows.append(GridRow(cells, opens_section=first))
     return grid
 

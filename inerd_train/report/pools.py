@@ -79,7 +79,15 @@ class Pool:
 
     @property
     def caveats(self) -> set[str]:
-        return {caveat for _, scores in self.scored for caveat in scores["caveats"]} - {"free"}
+        return {caveat for _, scores in self.scored for caveat in scores["caveats"]} - {"free", "trained"}
+
+    @property
+    def trained_on(self) -> bool:
+        """Whether the model learnt from the corpus. Where scores do not say, the run's config does."""
+        return SCORED_CORPUS in self.setup.traits.values() or any(
+            scores.get("trained_on", run.command != "evaluate" or self.corpus in run.model["coarse_datasets"])
+            for run, scores in self.scored
+        )
 
 
 class Pools:

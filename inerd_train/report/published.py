@@ -1,4 +1,7 @@
-"""The figures of Deußer et al. 2023, "Informed Named Entity Recognition Decoding for Generative Language Models"."""
+"""The figures of Deußer et al. 2023, "Informed Named Entity Recognition Decoding for Generative Language Models".
+
+Also the published means of the zero-shot benchmark.
+"""
 
 import re
 from collections.abc import Iterable
@@ -77,6 +80,20 @@ TABLE_4 = {
         (False, "free"): (0.0, 93.01),
     },
 }
+
+
+# Mean F1 over the seven sets: (system, size, whether the types had descriptions, as published, without misc)
+ZERO_SHOT_MEANS = [
+    ("ChatGPT (gpt-3.5)", "", False, 47.5, None),
+    ("GLiNER-S", "50M", False, 52.7, None),
+    ("UniversalNER", "7B", False, 53.7, None),
+    ("ReDefiNER", "0.8B", False, 56.2, None),
+    ("GLiNER-L", "300M", False, 60.9, 63.2),
+    ("GNER", "11B", False, 69.1, None),
+    ("ReDefiNER", "0.8B", True, 69.9, None),
+    ("B2NER", "20B", False, 72.1, None),
+    ("Just Pass Twice", "8B", True, 74.1, None),
+]
 
 
 def paper_model(origin: str) -> str | None:

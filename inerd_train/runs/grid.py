@@ -78,9 +78,8 @@ def print_grid(grid: Grid) -> None:
                 lines.append(rule)
             lines.append((line, "dim" if row.quiet else ""))
     lines += [(note, "") for note in grid.notes]
-    console = Console(soft_wrap=True)
-    for line, style in lines:
-        console.print(Text(_printable(line).rstrip(), style))
+    # In one piece: a notebook shows each print as a block of its own.
+    Console(soft_wrap=True).print(Text("\n").join(Text(_printable(line).rstrip(), style) for line, style in lines))
 
 
 def markdown_text(text: str) -> str:
