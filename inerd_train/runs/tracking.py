@@ -89,6 +89,8 @@ class Tracker:
             reason = "no API key" if mode == "online" else f"its mode is {mode}"
             reason = "an earlier part of this run is not synced yet" if can_connect else reason
         except wandb.Error as error:
+            if not self._owns_client:  # It keeps the run's id in use, and so cannot log the run offline.
+                raise
             mode, reason = "offline", f"could not connect: {_first_line(error)}"
             self._end_client()  # Or it would go on trying to reach the server.
             _start_client()
