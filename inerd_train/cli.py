@@ -10,7 +10,6 @@ from cyclopts.config import Dict
 
 from inerd_train.runtime import libraries
 from inerd_train.runtime.errors import InerdError
-from inerd_train.runtime.install import TRAINING_LIBRARIES, not_installed
 from inerd_train.runtime.settings import (
     DataSettings,
     EvaluateSettings,
@@ -47,7 +46,7 @@ check = app.command(App(name="check", help="Try a training job for a few minutes
 @app.command
 def prepare(settings: DataSettings | None = None) -> None:
     """Download the corpora (by default all eight) and the model, and tokenise. Loads no weights."""
-    libraries.require(libraries.PREPARING, "Preparing data")
+    libraries.require(libraries.TRAINING, "Preparing data")
     from inerd_train.training import commands
 
     commands.prepare(settings or DataSettings())
@@ -74,7 +73,7 @@ def finetune(settings: TrainSettings | None = None) -> Path:
 @app.command
 def evaluate(settings: EvaluateSettings | None = None) -> Path:
     """Score a model on one, several or all corpora."""
-    libraries.require(libraries.SCORING, "Scoring")
+    libraries.require(libraries.TRAINING, "Scoring")
     from inerd_train.training import commands
 
     return commands.evaluate(settings or EvaluateSettings()).path
@@ -213,7 +212,7 @@ def submit(
     gpu
         The GPU that --dry-run estimates for.
     """
-    libraries.require(() if dry_run else libraries.TRAINING, "A study")
+    libraries.require(libraries.TRAINING, "A study")
     from inerd_train.study.planning import plan_study
     from inerd_train.study.submission import Submission
 
@@ -242,9 +241,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(f"error: {error}")
     except Stopped as stop:
         stop.exit()
-    except ModuleNotFoundError as error:
-        if error.name not in TRAINING_LIBRARIES:
-            raise
-        sys.exit(f"error: {not_installed(error.name)}")
     except KeyboardInterrupt:
         sys.exit(130)

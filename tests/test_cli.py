@@ -14,6 +14,7 @@ from inerd_train.cli import app, main
 
 ROOT = Path(__file__).parents[1]
 COMMANDS = [name for name in app if not name.startswith("-")]
+ALL_THREE = "deepspeed, datasets, wandb"
 
 
 def test_help_describes_each_command(capsys, monkeypatch):
@@ -55,12 +56,12 @@ def without_training(tmp_path_factory):
 @pytest.mark.parametrize(
     ("command", "missing"),
     [
-        ("finetune --dataset sample", "datasets, deepspeed"),
-        ("coarse-tune", "datasets, deepspeed"),
-        ("check finetune", "datasets, deepspeed"),
-        ("submit cpu-twin", "datasets, deepspeed"),
-        ("evaluate", "datasets"),
-        ("prepare", "datasets"),
+        ("finetune --dataset sample", ALL_THREE),
+        ("coarse-tune", ALL_THREE),
+        ("check finetune", ALL_THREE),
+        ("submit cpu-twin", ALL_THREE),
+        ("evaluate", ALL_THREE),
+        ("prepare", ALL_THREE),
         ("report . --wandb", "wandb, wandb-workspaces"),
     ],
 )
@@ -68,7 +69,7 @@ def test_a_command_names_the_libraries_that_it_lacks(without_training, command, 
     done = without_training("-m", "inerd_train", *command.split())
     assert done.returncode == 1
     assert re.fullmatch(
-        rf"error: .* needs {missing}, which this install lacks. Run: pip install '.*>=.*'\n", done.stderr
+        rf"error: .* needs {missing}, which an install for tagging lacks. Run: pip install '.*>=.*'\n", done.stderr
     )
 
 

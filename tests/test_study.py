@@ -141,3 +141,12 @@ def test_the_cpu_twin_survives_an_interruption_and_a_failure_and_fills_four_tabl
     report = Path("study/report/report.md").read_text()
     tables = [re.search(rf"Table {number}\..*?\n(\|.*?)\n\n", report, re.DOTALL)[1] for number in (1, 2, 3, 4)]
     assert [len(re.findall(r"\| \**\d+\.\d\d ", table)) for table in tables] == [2, 2, 4, 16], report
+
+
+def test_a_study_knows_the_zero_shot_sets_and_estimates_open_corpora_without_reading_them(capsys):
+    Path("open.yaml").write_text(
+        "dataset: [nuner, pile_ner]\nevaluate: {dataset: zero-shot}\nfinetune: {dataset: zero-shot}"
+    )
+    commands = dry_run(capsys, "open.yaml", "--model=distilbert/distilgpt2")
+    assert [command[0] for command in commands].count("finetune") == 7
+    assert sum(flag.startswith("--dataset=") for flag in commands[2]) == 7

@@ -9,7 +9,7 @@ from inerd_train.runs.grid import Figure, Grid, as_figure
 from inerd_train.runs.scores import CAVEATS
 
 NONE = Figure("-")
-SYMBOLS = {"partial": "†", "sampled": "‡", "v12": "§"}
+SYMBOLS = {"partial": "†", "sampled": "‡", "v12": "§", "short lists": "¤"}
 TRAINED, UNTRAINED, DESCRIBED = "¶", "°", "◊"
 MEANINGS = {
     **{symbol: f"{caveat}: {CAVEATS[caveat]}" for caveat, symbol in SYMBOLS.items()},

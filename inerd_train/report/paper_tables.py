@@ -3,7 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from inerd_train.corpora.catalogue import CATALOGUE
+from inerd_train.corpora.built_in import ASSORTED
+from inerd_train.corpora.catalogue import ZERO_SHOT
+from inerd_train.corpora.open_types import OPEN_CORPORA
 from inerd_train.report import published
 from inerd_train.report.figures import NONE, SYMBOLS, UNTRAINED, cited, explained, figure, model_size
 from inerd_train.report.pools import MERGED, Pool, describe
@@ -44,7 +46,7 @@ def paper_tables(pools: Sequence[Pool]) -> list[Grid]:
 
 def _fits_the_paper(pool: Pool) -> bool:
     """The paper's corpora and users' own do. The other built-in ones serve to train and test for new types."""
-    return pool.corpus not in CATALOGUE or pool.corpus in (*published.CORPORA, published.USUAL_ONTONOTES)
+    return pool.corpus not in (*ZERO_SHOT, *OPEN_CORPORA, ASSORTED)
 
 
 def _coarse_tuning(pools: list[Pool]) -> Grid:

@@ -237,6 +237,7 @@ def best_validation(run: ReportedRun) -> dict[str, Any] | None:
     # The paper's merged split holds OntoNotes v12 too, so that needs no mark here.
     applies = {
         "partial": any(scores.get("partial") for scores in run.metrics.values()),
+        "short lists": any(scores.get("short_lists") for scores in run.metrics.values()),
         "sampled": run.settings.get("max_eval_sentences"),
     }
     return best | {"caveats": [caveat for caveat, does in applies.items() if does]}

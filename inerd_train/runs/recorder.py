@@ -20,12 +20,11 @@ from inerd_train.runs.scores import print_scores
 from inerd_train.runs.tracking import Tracker, sweep_run_id
 from inerd_train.runtime import device, ranks
 from inerd_train.runtime.errors import InerdError
-from inerd_train.runtime.libraries import is_installed
 from inerd_train.runtime.settings import RunSettings
 from inerd_train.runtime.stopping import Stopped
 from inerd_train.sequences.format import Format
 
-LIBRARIES = ("torch", "transformers", "peft", "deepspeed", "datasets", "seqeval")
+LIBRARIES = ("inerd-train", "torch", "transformers", "peft", "deepspeed", "datasets", "seqeval")
 
 
 class Recorder:
@@ -109,10 +108,7 @@ class Recorder:
             "first_rules": self._first_rules,
             "ranks": ranks.world_size(),
             "device": device.describe(),
-            "versions": {
-                "python": platform.python_version(),
-                **{name: version(name) for name in ("inerd-train", *filter(is_installed, LIBRARIES))},
-            },
+            "versions": {"python": platform.python_version(), **{name: version(name) for name in LIBRARIES}},
             "identity": self._identity,
             "wandb_id": self.earlier.get("wandb_id") or sweep_run_id() or secrets.token_hex(6),
         }

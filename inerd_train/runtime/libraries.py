@@ -7,21 +7,19 @@ from importlib.util import find_spec
 
 from inerd_train.runtime.errors import InerdError
 
-PREPARING = ("datasets",)
-SCORING = (*PREPARING, "seqeval")
-TRAINING = (*SCORING, "deepspeed")
+TRAINING = ("deepspeed", "datasets", "wandb", "seqeval", "conllu", "requests")
 DASHBOARDS = ("wandb", "wandb-workspaces")
 
 
-def is_installed(library: str) -> bool:
+def _is_installed(library: str) -> bool:
     # A folder named datasets or wandb in the working directory has a spec too, but no origin.
     return bool((spec := find_spec(library.replace("-", "_"))) and spec.origin)
 
 
 def require(libraries: tuple[str, ...], purpose: str) -> None:
     """Refuse before anything is downloaded or written, and name the versions to install."""
-    if missing := [library for library in libraries if not is_installed(library)]:
+    if missing := [library for library in libraries if not _is_installed(library)]:
         declared = (requirement.partition(";")[0].strip() for requirement in requires("inerd-train") or [])
         pinned = {re.split(r"[^\w-]", requirement)[0]: requirement for requirement in declared}
         command = shlex.join(["pip", "install", *(pinned.get(library, library) for library in missing)])
-        raise InerdError(f"{purpose} needs {', '.join(missing)}, which this install lacks. Run: {command}")
+        raise InerdError(f"{purpose} needs {', '.join(missing)}, which an install for tagging lacks. Run: {command}")

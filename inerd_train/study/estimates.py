@@ -10,6 +10,7 @@ from transformers import AutoConfig
 
 from inerd_train.corpora.catalogue import CATALOGUE
 from inerd_train.corpora.folders import SPLITS
+from inerd_train.corpora.open_types import OPEN_CORPORA, VALIDATION_SENTENCES
 from inerd_train.corpora.opening import open_corpora
 from inerd_train.models.loading import load_skeleton, skeleton_of
 from inerd_train.models.source import ModelSource, cached_folder, fetch_model, hub_errors, is_hub_id
@@ -147,6 +148,9 @@ def _sizes(name: str, type_names: Path | None, overlaps: str, encoding: str) -> 
     if entry := CATALOGUE.get(name):
         counts = zip(SPLITS, entry.sentences, strict=True)
         return {split: Size(count, count * entry.tokens_per_sentence) for split, count in counts}
+    if large := OPEN_CORPORA.get(name):
+        held = {"train": large.sentences, "validation": VALIDATION_SENTENCES}
+        return {split: Size(count, count * large.tokens_per_sentence) for split, count in held.items()}
     sizes = {}
     for split, content in open_corpora([name], type_names=type_names, overlaps=overlaps, encoding=encoding)[
         0

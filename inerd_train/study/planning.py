@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from inerd_train.corpora.catalogue import NAMES
+from inerd_train.corpora.catalogue import expanded
 from inerd_train.runs.folder import RunFolder
 from inerd_train.runs.identity import digest
 from inerd_train.runtime.errors import InerdError
@@ -201,9 +201,8 @@ def _plan_seed(study: Study, recipe: Recipe, folder: str, seed: int, choices: Se
 
 def each_corpus(datasets: Sequence[str]) -> dict[str, str]:
     """Each corpus that `datasets` names (by default all eight), under the name of a folder for its run."""
-    names = [one for name in datasets or ["all"] for one in (NAMES if name == "all" else [name])]
     corpora: dict[str, str] = {}
-    for name in dict.fromkeys(names):
+    for name in dict.fromkeys(expanded(datasets or ["all"])):
         folder = re.sub(r"[^\w.-]+", "-", Path(name).name).strip(".-") or "data"
         while folder in corpora:
             folder += f"-{len(corpora)}"

@@ -7,7 +7,6 @@ from inerd_train.runs.folder import RunFolder
 from inerd_train.runs.identity import RUNS
 from inerd_train.runtime import device, ranks, stopping
 from inerd_train.runtime.errors import InerdError
-from inerd_train.runtime.install import require_training_libraries
 from inerd_train.runtime.settings import DataSettings, EvaluateSettings, TrainSettings
 from inerd_train.training.inputs import open_evaluation_inputs, open_inputs, open_training_inputs, seen_text
 
@@ -27,7 +26,6 @@ def prepare(settings: DataSettings) -> None:
 
 def train(command: str, settings: TrainSettings) -> RunFolder:
     stopping.listen_for_warning()
-    require_training_libraries()
     inputs = open_training_inputs(command, settings)
     recorder = inputs.recorder(command, settings)
     with recorder.claimed() as unfinished:
@@ -40,7 +38,6 @@ def train(command: str, settings: TrainSettings) -> RunFolder:
 
 def evaluate(settings: EvaluateSettings) -> RunFolder:
     stopping.listen_for_warning()
-    require_training_libraries()
     settings = replace(settings, model=settings.model or _newest_run())
     inputs = open_evaluation_inputs(settings)
     record, named = inputs.source.record, bool(settings.type_names)
