@@ -62,7 +62,7 @@ def _mean(row: Row, metric: str) -> Figure:
     pools = list(row.values())
     if len(pools) < len(ZERO_SHOT) or any(pool.trained_on or pool.caveats for pool in pools):
         return NONE
-    by_seed = defaultdict(list)
+    by_seed: dict[tuple[int, ...], list[float]] = defaultdict(list)
     for pool in pools:
         for seeds, (_, scores) in pool.by_seed.items():
             by_seed[seeds] += [scores.get(metric, scores["f1"])] if scores else []
