@@ -14,7 +14,7 @@ from torch import Tensor
 from inerd_train.corpora.corpus import Corpus
 from inerd_train.decoding.decoder import STEP_TOKENS, Decoder, Request
 from inerd_train.decoding.logits_processor import GrammarLogitsProcessor
-from inerd_train.models.layers import pack_weights
+from inerd_train.models.frozen import pack_weights
 from inerd_train.models.loading import DTYPES, wrap
 from inerd_train.models.network import Network
 from inerd_train.models.word_terms import WordTerms

@@ -67,7 +67,7 @@ def held_out(whole: CorpusSplit, one_in: int) -> dict[str, CorpusSplit]:
     }
 
 
-def _read_bracketed(*paths: Path) -> Iterator[Sentence]:
+def read_bracketed(*paths: Path) -> Iterator[Sentence]:
     """A sentence a line, with entities written as `[PER Ada Lovelace]` or `[job title|night nurse]`."""
     for line in (line for path in paths for line in path.read_text(encoding="utf-8").splitlines()):
         sentence = Sentence([], [])
@@ -81,14 +81,18 @@ def _read_bracketed(*paths: Path) -> Iterator[Sentence]:
 
 def open_sample() -> Corpus:
     paths = {split: Path(__file__).with_name(SAMPLE) / f"{split}.txt" for split in SPLITS}
-    splits = {split: CorpusSplit(fingerprint([path]), partial(_read_bracketed, path)) for split, path in paths.items()}
+    splits = {split: CorpusSplit(fingerprint([path]), partial(read_bracketed, path)) for split, path in paths.items()}
     absent = ("disease", "protein", "cell line", "RNA")
     return Corpus(SAMPLE, dict(_SAMPLE_TYPES), splits, *_OWN_WORK, absent, built_in=True, wordings=("general",))
 
 
+def assorted_files() -> list[Path]:
+    return sorted(Path(__file__).with_name(ASSORTED).glob("*.txt"))
+
+
 def open_assorted() -> Corpus:
-    paths = sorted(Path(__file__).with_name(ASSORTED).glob("*.txt"))
-    whole = CorpusSplit(fingerprint(paths), partial(_read_bracketed, *paths))
+    paths = assorted_files()
+    whole = CorpusSplit(fingerprint(paths), partial(read_bracketed, *paths))
     types = {name: name for name in sorted({span.type for sentence in whole.read() for span in sentence.spans})}
     wordings = ("general", ASSORTED)
     return Corpus(ASSORTED, types, held_out(whole, 20), *_OWN_WORK, built_in=True, wordings=wordings, free_types=True)

@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from threading import Lock
-from typing import TYPE_CHECKING, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, get_args
 
 from inerd_train.decoding.search import Entity, Search
 from inerd_train.decoding.wanted_types import Types, choose_types
 from inerd_train.models.source import ModelSource, fetch_model
 from inerd_train.runtime.device import current as current_device
 from inerd_train.runtime.errors import InerdError
-from inerd_train.runtime.settings import Precision
+from inerd_train.runtime.settings import READY, DecodingPrecision
 from inerd_train.sequences.grammar import Grammar
 from inerd_train.text.words import Place
 
@@ -28,6 +28,25 @@ LONGEST_GIVEN_WORD = 10_000
 REMEMBERED_LISTS = 64
 
 
+class _Origin(NamedTuple):
+    model: str
+    revision: str | None
+    base_model: str | None
+    trust_remote_code: bool
+    precision: DecodingPrecision | None
+    device: str | None
+    fingerprint: str
+    """It also keeps `datasets.map` from reusing what it cached for other weights."""
+
+
+@lru_cache(1)  # Pools send the tagger anew with each task.
+def _reloaded(origin: _Origin) -> "Tagger":
+    source = fetch_trained_model(origin.model, origin.base_model, origin.trust_remote_code, origin.revision)
+    if source.fingerprint() != origin.fingerprint:
+        raise InerdError(f"{origin.model} no longer holds the weights that this tagger was pickled with.")
+    return Tagger.from_source(source, origin.precision, origin.device)
+
+
 class Tagger:
     """A trained model, ready to find entities."""
 
@@ -36,27 +55,29 @@ class Tagger:
         self._grammar = lru_cache(REMEMBERED_LISTS)(
             lambda names, descriptions: Grammar(source.vocabulary, source.record.format, names, dict(descriptions))
         )
+        self._origin: _Origin | None = None
         self._busy = Lock()  # The decoder serves one call at a time.
 
     @classmethod
     def from_pretrained(
         cls,
-        model: str | Path,
+        model: str | Path = READY,
         *,
+        revision: str | None = None,
         base_model: str | None = None,
-        precision: Precision | None = None,
+        precision: DecodingPrecision | None = None,
         device: "str | torch.device | None" = None,
         trust_remote_code: bool = False,
     ) -> "Tagger":
-        """Load a run folder, a model folder or a Hub id."""
-        return cls.from_source(fetch_trained_model(model, base_model, trust_remote_code), precision, device)
+        """Load a run folder, a model folder or a Hub id, which may have a branch, tag or commit as its `revision`."""
+        return cls.from_source(fetch_trained_model(model, base_model, trust_remote_code, revision), precision, device)
 
     @classmethod
     def from_source(
-        cls, source: ModelSource, precision: Precision | None, device: "str | torch.device | None" = None
+        cls, source: ModelSource, precision: DecodingPrecision | None, device: "str | torch.device | None" = None
     ) -> "Tagger":
-        if precision not in (None, *get_args(Precision)):
-            raise InerdError(f"the precision is {precision!r}. Choose from {' and '.join(get_args(Precision))}.")
+        if precision not in (None, *get_args(DecodingPrecision)):
+            raise InerdError(f"the precision is {precision!r}. Choose from {', '.join(get_args(DecodingPrecision))}.")
         # Imported here, so that a wrong name fails before torch is.
         import torch
 
@@ -64,7 +85,23 @@ class Tagger:
         from inerd_train.models.loading import load_for_decoding
 
         place = current_device() if device is None else torch.device(device)
-        return cls(Decoder(load_for_decoding(source, precision, place)), source)
+        tagger = cls(Decoder(load_for_decoding(source, precision, place)), source)
+        base = source.base and source.base.name
+        moved = base if source.record.base and base != source.record.base.name else None
+        tagger._origin = _Origin(
+            source.name,
+            source.revision,
+            moved,
+            source.trust_remote_code,
+            precision,
+            None if device is None else str(device),
+            source.fingerprint(),
+        )
+        return tagger
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle says where the model is, and holds no weights."""
+        return _reloaded, (self._origin,)
 
     @property
     def types(self) -> list[str]:
@@ -114,8 +151,12 @@ class Tagger:
         return Search(grammar, wanted, threshold, self._record.cuts)
 
 
-def fetch_trained_model(model: str | Path, base_model: str | None, trust_remote_code: bool) -> ModelSource:
-    source = fetch_model(model, base_model, trust_remote_code)
+def fetch_trained_model(
+    model: str | Path, base_model: str | None, trust_remote_code: bool, revision: str | None = None
+) -> ModelSource:
+    source = fetch_model(model, base_model, trust_remote_code, revision)
+    if revision and not source.revision:
+        raise InerdError(f"{model} is a folder, and only a model on the Hub has revisions. Leave the revision out.")
     if not source.record.stages:
         raise InerdError(
             f"{model} has not been trained to find entities. "

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 from transformers.activations import FastGELUActivation, NewGELUActivation
-from transformers.pytorch_utils import Conv1D
 
 from inerd_train.models.attention import PACKED_ATTENTION, attend
 from inerd_train.models.sharding import whole_shape
@@ -68,7 +67,7 @@ class GatedLayer(nn.Module):
         return [each(states) for each in self.sharing_an_input()[group]]
 
     def _packed(self: Any, hidden: Tensor, position_ids: Tensor, position_embeddings: Any, **_: Any) -> Tensor:
-        attention, mlp = self.self_attn, self.mlp
+        attention = self.self_attn
         projected = self._project("qkv", self.input_layernorm(hidden))
         query, key, value = (each.view(hidden.shape[1], -1, attention.head_dim) for each in projected)
         if hasattr(attention, "q_norm"):
@@ -78,8 +77,10 @@ class GatedLayer(nn.Module):
         dropout = attention.attention_dropout if self.training else 0.0
         attended = attend(attention, position_ids, query, key, value, dropout, attention.scaling)
         hidden = hidden + attention.o_proj(attended.flatten(2))
-        gate, up = self._project("gate_up", self.post_attention_layernorm(hidden))
-        return hidden + mlp.down_proj(_SiluGate.apply(gate, up))
+        return hidden + self.feed_forward(self.post_attention_layernorm(hidden))
+
+    def feed_forward(self: Any, states: Tensor) -> Tensor:
+        return self.mlp.down_proj(_SiluGate.apply(*self._project("gate_up", states)))
 
 
 @cache
@@ -119,31 +120,3 @@ def compile_layers(lm: Any) -> None:
     for module in lm.modules():
         if type(module).__name__ in lm._no_split_modules:
             module.compile(dynamic=True)
-
-
-class _PackedLinear(nn.Module):
-    """A frozen linear map in oneDNN's own layout."""
-
-    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
-        super().__init__()
-        self._packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 256)
-        self._bias = bias
-
-    def forward(self, states: Tensor) -> Tensor:
-        return torch.ops.mkldnn._linear_pointwise.default(states, self._packed, self._bias, "none", [], "")
-
-
-@torch.no_grad()
-def pack_weights(lm: Any) -> None:
-    """For decoding on an x86 CPU: lay each matrix out for oneDNN once, and not again in every product."""
-    if lm.device.type != "cpu" or not torch.cpu.get_capabilities().get("avx2"):
-        return
-    if lm.dtype == torch.bfloat16 and not torch.ops.mkldnn._is_mkldnn_bf16_supported():
-        return
-    head = lm.get_output_embeddings()
-    for name in [name for name, module in lm.named_modules() if isinstance(module, nn.Linear | Conv1D)]:
-        if (layer := lm.get_submodule(name)) is not head:
-            lm.set_submodule(
-                name, _PackedLinear(layer.weight.T if isinstance(layer, Conv1D) else layer.weight, layer.bias)
-            )
-            layer.weight.data = layer.weight.new_empty(0)  # Or whatever still holds the layer would double the model.

@@ -1,5 +1,7 @@
 """From a model's files to a `Network`."""
 
+from functools import partial
+from itertools import islice
 from typing import Any
 
 import torch
@@ -7,7 +9,8 @@ import transformers
 from torch import Tensor
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from inerd_train.models.layers import pack_weights
+from inerd_train.corpora.built_in import assorted_files, read_bracketed
+from inerd_train.models.frozen import pack_weights, require_int8
 from inerd_train.models.network import Network
 from inerd_train.models.packing_check import check_packing
 from inerd_train.models.sharding import gathered
@@ -15,12 +18,16 @@ from inerd_train.models.source import ModelSource
 from inerd_train.runtime.device import has_bf16
 from inerd_train.runtime.errors import InerdError
 from inerd_train.runtime.host import bound_kernel_caches
-from inerd_train.runtime.settings import Precision
+from inerd_train.runtime.settings import DecodingPrecision, Precision
+from inerd_train.sequences.format import Mention
+from inerd_train.sequences.grammar import Grammar
+from inerd_train.sequences.packing import Example, Row, training_row
 from inerd_train.sequences.vocabulary import Vocabulary
 
 transformers.logging.disable_progress_bar()
 
 
+CALIBRATION_STEP = 200
 DTYPES: dict[Precision, torch.dtype] = {"bf16": torch.bfloat16, "float32": torch.float32}
 
 
@@ -83,9 +90,23 @@ def load_merged(source: ModelSource, precision: Precision, place: torch.device |
     return network
 
 
-def load_for_decoding(source: ModelSource, precision: Precision | None, place: torch.device) -> Network:
-    network = load_merged(source, precision or default_precision(place, load_config(source)), place)
-    network.requires_grad_(False)
-    pack_weights(network.lm)
+def load_for_decoding(source: ModelSource, precision: DecodingPrecision | None, place: torch.device) -> Network:
+    if precision == "int8":
+        require_int8(place)
+    floats = default_precision(place, load_config(source)) if precision in (None, "int8") else precision
+    network = load_merged(source, floats, place).requires_grad_(False)
     check_packing(network, source.vocabulary)
+    pack_weights(network.lm, partial(network, _calibration_row(source)) if precision == "int8" else None)
+    network.finish_only_what_is_read()
     return network
+
+
+def _calibration_row(source: ModelSource) -> Row:
+    """A few sentences of the package's own, with their answers. They show which inputs of a layer are large."""
+    vocabulary, types = source.vocabulary, ["person", "organisation", "location"]
+    sentences = islice(read_bracketed(*assorted_files()), 0, None, CALIBRATION_STEP)
+    examples = [
+        Example(vocabulary.sentence(words), [Mention(start, end, start % len(types)) for start, end, _ in spans])
+        for words, spans in sentences
+    ]
+    return training_row([(Grammar(vocabulary, source.record.format, types), examples)], "restricted").row

@@ -1,14 +1,16 @@
 """A language model that reads packed rows and scores only what is asked for."""
 
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding, linear, logsigmoid, pad
 
 from inerd_train.models.attention import PACKED_ATTENTION, KeyValueSlots, Layout, select_rows
-from inerd_train.models.layers import fuse_layers
+from inerd_train.models.layers import GatedLayer, fuse_layers
 from inerd_train.models.tiles import to_device
 from inerd_train.models.word_terms import WordTerms, chosen_terms, term_table
 from inerd_train.runtime.settings import Precision
@@ -43,7 +45,7 @@ class Network(nn.Module):
         self.marker_inputs = nn.Parameter(inputs)
         self.marker_outputs = None if outputs is None else nn.Parameter(outputs)
         self.word_terms: WordTerms | None = None
-        self._sparse = False
+        self._sparse = self._lean = False
         self.attending_layers = 0
         """How many layers used the packed attention in the last pass."""
 
@@ -55,6 +57,23 @@ class Network(nn.Module):
         """Those saved in `folder`, or new ones that are all zero."""
         width = self.marker_inputs.shape[1]
         self.word_terms = (WordTerms.load(folder, width) if folder else WordTerms(width)).to(self.marker_inputs)
+
+    def finish_only_what_is_read(self) -> None:
+        """Most tokens give the last layer only their keys and values, so its feed-forward part can pass them by."""
+        last = [each for each in self.lm.modules() if type(each).__name__ in self.lm._no_split_modules][-1]
+        owner, name = (
+            (last, "feed_forward") if isinstance(last, GatedLayer) else (getattr(last, "mlp", None), "forward")
+        )
+        if owner is None or list(signature(getattr(owner, name)).parameters)[1:]:
+            return
+        whole = getattr(owner, name)
+
+        def on_read_tokens(states: Tensor) -> Tensor:
+            finished = whole(states.index_select(1, self._read))
+            return torch.zeros_like(states).index_copy_(1, self._read, finished)
+
+        setattr(owner, name, on_read_tokens)
+        self._lean = True
 
     @property
     def precision(self) -> Precision:
@@ -70,6 +89,8 @@ class Network(nn.Module):
         # The layout rides on the positions, the one argument that every family hands down to its attention.
         positions: Any = to_device(row.positions[None], device)
         positions.packed_layout = layout
+        if self._lean:
+            self._read = to_device(np.union1d(row.reads, row.words.ends), device)
         embedded = self._embed(row, device)[None]
         hidden = self.lm.base_model(inputs_embeds=embedded, position_ids=positions, use_cache=False)[0].squeeze(0)
         self.attending_layers = len(layout.layers)

@@ -14,9 +14,12 @@ from typing import Any
 from safetensors import SafetensorError
 
 from inerd_train.models.record import RECORD_FILE, ModelRecord
+from inerd_train.runtime import ranks
 from inerd_train.runtime.errors import InerdError
+from inerd_train.runtime.settings import READY
 from inerd_train.sequences.vocabulary import Vocabulary
 
+READY_FOLDER = Path(__file__).with_name(READY)
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
 _WEIGHTS = (ADAPTER_WEIGHTS, "model.safetensors", "pytorch_model.bin")
 _CONFIGS = ("config.json", "adapter_config.json")
@@ -74,10 +77,17 @@ class ModelSource:
     def vocabulary(self) -> Vocabulary:
         from transformers import AutoTokenizer
 
-        return Vocabulary(self.load(AutoTokenizer))
+        return Vocabulary(self._with_tokenizer.load(AutoTokenizer))
+
+    @property
+    def _with_tokenizer(self) -> "ModelSource":
+        """An adapter may leave the tokenizer to its base."""
+        return self if _has_tokenizer(self.folder) else self.whole
 
     @cached_property
     def tokenizer_fingerprint(self) -> str:
+        if self._with_tokenizer is not self:
+            return self.whole.tokenizer_fingerprint
         # transformers rebuilds a tokenizer from its files in a way that depends on the model's family.
         config = self.folder / "config.json"
         family = re.findall(r'"model_type":\s*"(.*?)"', config.read_text()) if config.exists() else []
@@ -92,7 +102,11 @@ def fetch_model(
     name: str | Path, base_model: str | None = None, trust_remote_code: bool = False, revision: str | None = None
 ) -> ModelSource:
     """Resolve a run folder, a model folder or a Hub id. A model in the Hub's cache needs no network."""
-    if (path := Path(name).expanduser()).exists():
+    if name == READY:
+        if Path(READY).exists():
+            ranks.say(f"{READY} is the package's own model. For your folder of that name, write ./{READY}")
+        folder, revision = READY_FOLDER, None
+    elif (path := Path(name).expanduser()).exists():
         folder, revision = _model_folder(path.resolve()), None
         name = str(folder)
     elif isinstance(name, str) and is_hub_id(name):
@@ -105,14 +119,14 @@ def fetch_model(
     base = None
     if (folder / ADAPTER_WEIGHTS).exists():
         base = replace(_adapter_base(name, record, base_model), trust_remote_code=trust_remote_code)
-    return ModelSource(name, folder, revision, record, base, trust_remote_code)
+    return ModelSource(str(name), folder, revision, record, base, trust_remote_code)
 
 
 def is_hub_id(name: str) -> bool:
     """`runs/typo` is spelled like one, and should not wait for the network."""
     path = Path(name)
     among_runs = path.parent.name == "runs" or (path.parent.name and any(path.parent.glob("*/status.json")))
-    return bool(_HUB_ID.fullmatch(name)) and not path.exists() and not among_runs
+    return name != READY and bool(_HUB_ID.fullmatch(name)) and not path.exists() and not among_runs
 
 
 def _model_folder(path: Path) -> Path:
@@ -152,13 +166,17 @@ def weight_files(folder: Path) -> list[Path]:
     return []
 
 
+def _has_tokenizer(folder: Path) -> bool:
+    return any((folder / name).exists() for name in _TOKENIZER_FILES)
+
+
 def _is_complete(folder: Path) -> bool:
     weights = weight_files(folder)
     return (
         bool(weights)
         and all(path.exists() for path in weights)
         and any((folder / name).exists() for name in _CONFIGS)
-        and any((folder / name).exists() for name in _TOKENIZER_FILES)
+        and (_has_tokenizer(folder) or weights[0].name == ADAPTER_WEIGHTS)
     )
 
 

@@ -4,6 +4,7 @@
 """
 
 import codecs
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -18,6 +19,7 @@ Order = Literal["mention-first", "type-first"]
 Loss = Literal["restricted", "full"]
 Decoding = Literal["informed", "free"]
 Precision = Literal["bf16", "float32"]
+DecodingPrecision = Literal["bf16", "float32", "int8"]
 Split = Literal["train", "validation", "test"]
 GpuModel = Literal["a100-40", "a100-80", "h100"]
 InputFormat = Literal["text", "lines", "jsonl", "csv", "parquet"]
@@ -27,6 +29,9 @@ Count = Annotated[int | None, Parameter(validator=Number(gt=0))]
 Share = Annotated[float, Parameter(validator=Number(gte=0, lt=1))]
 Switch = Annotated[bool, Parameter(negative="")]
 
+READY = "ready"
+"""The name of the model inside the package."""
+
 LORA_RANK, LORA_ALPHA = 16, 32
 
 
@@ -35,6 +40,11 @@ def _known_encoding(_: object, name: str) -> None:
         "".encode(name), codecs.lookup(name)
     except LookupError:
         raise ValueError("Name a text encoding, such as cp1252, latin-1 or utf-16.") from None
+
+
+def _sizes_of_corpora(_: object, sizes: list[str] | None) -> None:
+    if not all(re.fullmatch(r".+=[1-9][0-9]*", size) for size in sizes or ()):
+        raise ValueError("Give each as a corpus's name and a number, such as jnlpba=2000.")
 
 
 Encoding = Annotated[str, Parameter(validator=_known_encoding)]
@@ -66,7 +76,7 @@ class DataSettings:
     overlaps: Literal["keep", "longest", "error"] = "keep"
     """What to do about nested and overlapping spans in your data."""
     model: str | None = None
-    """A Hub id, a model folder or a run folder. Default: SmolLM2-135M on a CPU, Qwen2.5-7B on a large GPU;
+    """A Hub id, a model folder, a run folder, or ready. Default: SmolLM2-135M on a CPU, Qwen2.5-7B on a large GPU;
     for evaluate, the newest run under runs/."""
     base_model: str | None = None
     """Where an adapter's base model is now."""
@@ -89,8 +99,6 @@ class RunSettings(DataSettings):
     """The split to score, which training does at its end. Pass validation while you try out settings."""
     max_eval_sentences: Count = None
     """Score a seeded sample of each corpus."""
-    precision: Precision | None = None
-    """Default: bf16 where the hardware has it, else float32."""
     seed: Annotated[int, Parameter(validator=Number(gte=0, lt=2**32))] = 0
     """Seeds the samples, the order of the data and dropout."""
     wandb_project: Annotated[str, Parameter(env_var="WANDB_PROJECT")] = "inerd"
@@ -106,6 +114,8 @@ class RunSettings(DataSettings):
 @Parameter(name="*")
 @dataclass(kw_only=True)
 class EvaluateSettings(RunSettings):
+    precision: DecodingPrecision | None = None
+    """Default: bf16 where the hardware has it, else float32. int8 is faster on a CPU."""
     decoding: Decoding = "informed"
     """free drops the grammar: the paper's ablation."""
     threshold: Annotated[float, Parameter(validator=Number(gte=0, lte=1))] = 0.0
@@ -117,6 +127,8 @@ class EvaluateSettings(RunSettings):
 @Parameter(name="*")
 @dataclass(kw_only=True)
 class TrainSettings(RunSettings):
+    precision: Precision | None = None
+    """Default: bf16 where the hardware has it, else float32."""
     loss: Loss | None = None
     """Weigh the allowed tokens only, or the whole vocabulary. Default: the model's own, else restricted."""
     epochs: Annotated[float | None, Parameter(validator=Number(gt=0))] = None
@@ -145,6 +157,10 @@ class TrainSettings(RunSettings):
     """Share of the training sentences to put in lower case or capitals. Default: 0.1, or 0 in another format."""
     max_train_sentences: Count = None
     """Train on a seeded sample of each corpus."""
+    corpus_sentences: Annotated[
+        list[str] | None, Parameter(consume_multiple=True, negative="", validator=_sizes_of_corpora)
+    ] = None
+    """The same for single corpora, as in jnlpba=2000. It wins over --max-train-sentences."""
     validation_decoding: Decoding = "informed"
     """free validates without the grammar, as the paper does while coarse-tuning."""
     eval_steps: Count = None
@@ -166,15 +182,20 @@ class TrainSettings(RunSettings):
     compile: Switch = False
     """Compile each layer, but for its attention, with torch.compile."""
 
+    @property
+    def sample_sizes(self) -> dict[str, int]:
+        """`corpus_sentences`, by corpus."""
+        return {name: int(size) for name, _, size in (each.rpartition("=") for each in self.corpus_sentences or ())}
+
 
 @dataclass(kw_only=True)
 class TaggerSettings:
-    model: str
-    """A run folder, a model folder or a Hub id."""
+    model: str = READY
+    """A run folder, a model folder or a Hub id. The default comes with the package, and finds any type by name."""
     base_model: str | None = None
     """Where an adapter's base model is now."""
-    precision: Precision | None = None
-    """Default: bf16 where the hardware has it, else float32."""
+    precision: DecodingPrecision | None = None
+    """Default: bf16 where the hardware has it, else float32. int8 is faster on a CPU."""
     trust_remote_code: Switch = False
     """Run code from the model's repository."""
 
@@ -184,6 +205,8 @@ class TaggerSettings:
 class PredictSettings(TaggerSettings):
     types: Annotated[list[str] | None, Parameter(consume_multiple=True, negative="")] = None
     """Types to find, with spaces or commas between them. Default: the model's own."""
+    type_names: Path | None = None
+    """YAML file of types with descriptions or readable names. Without --types, all its types are found."""
     threshold: Annotated[float, Parameter(validator=Number(gte=0, lte=1))] = 0.0
     """Drop entities that score less."""
     input_format: InputFormat | None = None

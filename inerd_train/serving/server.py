@@ -60,7 +60,7 @@ def http_server(
     import uvicorn
 
     from inerd_train.serving.admission import Admission
-    from inerd_train.serving.api import make_api
+    from inerd_train.serving.routes import make_api
 
     api = make_api(tagger, decoder, model_version)
     api.add_middleware(Admission, settings, token)

@@ -1,5 +1,6 @@
 """`inerd predict`: read documents, share them among the ranks, and write their entities in order."""
 
+import json
 import re
 import signal
 import sys
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
+from inerd_train.corpora.type_names import TypeName, read_type_names
 from inerd_train.decoding.tagger import Entity, Tagger, fetch_trained_model, in_batches
 from inerd_train.decoding.wanted_types import choose_types
 from inerd_train.runtime import device, ranks, stopping
@@ -52,7 +54,8 @@ class TaggingJob:
         self.settings = settings
         self.open_files = open_files
         self.stdout = open_files.enter_context(standard_output_alone())
-        self.types, more_files = types_and_files(settings.types)
+        names, more_files = types_and_files(settings.types)
+        self.types = _described(names, settings.type_names) if settings.type_names else names
         self.files = _checked(files + more_files, settings.output)
         self.source = fetch_trained_model(settings.model, settings.base_model, settings.trust_remote_code)
         choose_types(self.source.record, self.types)  # Types that it cannot find are refused before it loads.
@@ -106,7 +109,7 @@ class TaggingJob:
     def _identity(self) -> dict[str, Any]:
         return {
             "--model": self.source.fingerprint(),
-            "--types": self.types,
+            "--types": json.loads(json.dumps(self.types)),
             "--threshold": self.settings.threshold,
             "--precision": self.settings.precision,
         }
@@ -155,6 +158,12 @@ def _checked(files: list[Path], output: Path | None) -> list[Path]:
     if ranks.world_size() > 1 and any(map(is_stream, files)):
         raise InerdError("several ranks cannot share standard input or a pipe. Name a file.")
     return files
+
+
+def _described(names: list[str] | None, path: Path) -> dict[str, TypeName]:
+    said = read_type_names(path)
+    folded = {label.casefold(): each for label, each in said.items()}
+    return {name: folded.get(name.casefold(), TypeName()) for name in names or said}
 
 
 def types_and_files(values: list[str] | None) -> tuple[list[str] | None, list[Path]]:

@@ -97,7 +97,7 @@ def _cost(run: PlannedRun, size: JobSize, gpu: GpuModel) -> Cost:
         memory, recomputing = f"{plan.device_bytes() / GIB:.0f}", plan.checkpointing
     except InerdError:
         memory, recomputing = "does not fit", True
-    train = _total(flags, "train", flags.max_train_sentences, merged=True)
+    train = _total(flags, "train", flags.max_train_sentences, merged=True, own_limits=flags.sample_sizes)
     schedule = make_schedule(run.command, flags, math.ceil(train.sentences / (flags.batch_size or BATCH_SIZE)))
     tokens = train.tokens * schedule.epochs
     training = (work.flops(tokens, tokens / 3) + 2 * work.map_weights * tokens * recomputing) / flops / size.ranks
@@ -129,7 +129,9 @@ def _model(name: str, base_model: str | None, trust_remote_code: bool) -> tuple[
     return load_skeleton(source), source
 
 
-def _total(settings: RunSettings, split: str, most: int | None, merged: bool) -> Size:
+def _total(
+    settings: RunSettings, split: str, most: int | None, merged: bool, own_limits: Mapping[str, int] = {}
+) -> Size:
     """Over the corpora, with at most so many sentences of each."""
     names: Sequence[str] = settings.dataset
     if merged:
@@ -138,7 +140,7 @@ def _total(settings: RunSettings, split: str, most: int | None, merged: bool) ->
     for name in names:
         sizes = _sizes(name, settings.type_names, settings.overlaps, settings.encoding)
         if (size := sizes.get(split) or sizes.get("validation")) and size.sentences:
-            taken = min(size.sentences, most or size.sentences)
+            taken = min(size.sentences, own_limits.get(name, most) or size.sentences)
             sentences, tokens = sentences + taken, tokens + size.tokens * taken / size.sentences
     return Size(max(int(sentences), 1), tokens)
 

@@ -167,7 +167,7 @@ def _checked(command: str, section: dict[str, Any]) -> dict[str, Any]:
     for name, value in values.items():
         if any(isinstance(one, dict | list) for one in _listed(value)):
             raise InerdError(f"{name.replace('_', '-')} takes plain values, not {value}.")
-        if len(_listed(value)) > 1 and name != "dataset":
+        if len(_listed(value)) > 1 and name not in ("dataset", "corpus_sentences"):
             raise InerdError(
                 f"{name.replace('_', '-')} takes one value. To try several, list them under study's sweep."
             )

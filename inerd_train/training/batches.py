@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from itertools import groupby
@@ -62,7 +62,7 @@ class TrainingSet:
         return len(self._places)
 
     def rows(self, indices: Sequence[int]) -> list[int]:
-        return self._places[indices, 0].tolist()
+        return self._places[list(indices), 0].tolist()
 
     def examples(self, items: Sequence["Item"], grammar: Grammar, recase: float) -> list[Example]:
         """Entities of unlisted types are rejected or left out. A share of the sentences change their case."""
@@ -125,6 +125,7 @@ class Batches:
         seed: int,
         vary_lists: bool,
         max_sentences: int | None = None,
+        sample_sizes: Mapping[str, int] = {},
         recase: float = 0.0,
     ) -> None:
         self._vocabulary = vocabulary
@@ -145,7 +146,7 @@ class Batches:
             if format.rejects
         ]
         self.sets = [
-            TrainingSet(split, split.sample(max_sentences, seed), grammar, context)
+            TrainingSet(split, split.sample(sample_sizes.get(split.corpus.name, max_sentences), seed), grammar, context)
             for split, grammar in zip(splits, self._grammars, strict=True)
         ]
         self._group_size = batch_size if len(splits) == 1 else min(max(batch_size // 2, MIN_GROUP), MAX_GROUP)

@@ -62,7 +62,11 @@ def evaluate(settings: EvaluateSettings) -> RunFolder:
             record.trained_on,
         )
         network = load_for_decoding(inputs.source, settings.precision, device.current())
-        recorder.start({"precision": network.precision}, inputs.format, load_skeleton(inputs.source).num_parameters())
+        recorder.start(
+            {"precision": settings.precision or network.precision},
+            inputs.format,
+            load_skeleton(inputs.source).num_parameters(),
+        )
         with stopping.deferring_interrupts():
             predictions = evaluation.predict(network)
         ranks.on_main(lambda: recorder.record_scores(evaluation.metrics(predictions, {}), predictions))

@@ -86,6 +86,8 @@ def open_training_inputs(command: str, settings: TrainSettings) -> Inputs:
         read_config(settings.deepspeed)
     opening = partial(open_inputs, settings, "all" if command == "coarse-tune" else None, ["train", "validation"])
     inputs = opening()
+    if unknown := settings.sample_sizes.keys() - {corpus.name for corpus in inputs.corpora}:
+        ranks.say(f"--corpus-sentences names {', '.join(sorted(unknown))}, which --dataset does not.")
     format = inputs.format.switched(settings.order, settings.type_list, settings.loss)
     if settings.validation_decoding == "free":
         format.require_free_decoding()

@@ -17,7 +17,7 @@ DROP_CHANCE, ADD_CHANCE, MAX_ADDED = 0.1, 0.3, 3
 # For one that rejects them. A long list costs more, and names such as "other person" teach little.
 WHOLE_CHANCE, LONG_WHOLE_CHANCE, LONG_LIST = 0.4, 0.1, 20
 KEEP_CHANCE = 0.75
-BROAD_ONLY_CHANCE, FEW_CHANCE = 0.15, 0.15
+BROAD_ONLY_CHANCE, FEW_CHANCE = 0.25, 0.15
 ABSENT = 2, 10
 SYNONYM_CHANCE, DESCRIBED_CHANCE, DESCRIPTION_KEPT = 0.5, 0.25, 0.85
 MOST_LIST_TOKENS = 768
@@ -63,7 +63,7 @@ class GroupLists:
     def draw(self, rows: Sequence[int], random: Random) -> Drawn:
         """A mention takes the narrowest of its names that is listed."""
         columns, untold = self._split.labelled(rows), set[str]()
-        names = [[self._names_of(words, *span, untold) for span in spans] for words, spans in columns]
+        names = [[self._names_of(words, span, untold) for span in spans] for words, spans in columns]
         whole_chance = WHOLE_CHANCE if len(self._names) <= LONG_LIST else LONG_WHOLE_CHANCE
         if not self._split.corpus.open_ended and random.random() < whole_chance:
             spelt = {name: name for name in random.sample(self._names, len(self._names))}
@@ -77,9 +77,9 @@ class GroupLists:
     def _wording(self, name: str) -> Wording:
         return self._wordings.get(name, _PLAIN)
 
-    def _names_of(self, words: Sequence[str], start: int, end: int, type: int, untold: set[str]) -> list[str]:
+    def _names_of(self, words: Sequence[str], span: Sequence[int], untold: set[str]) -> list[str]:
         """From narrow to broad. `untold` gains the narrower types of a mention whose own cannot be told."""
-        own = self._names[type]
+        start, end, own = span[0], span[1], self._names[span[2]]
         kinds = self._wording(own).kinds
         narrowest = next((kind.name for kind in kinds if kind.fits(words, start, end)), own)
         untold.update(kind.name for kind in kinds if narrowest == own)

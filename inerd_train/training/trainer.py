@@ -42,8 +42,12 @@ def run_training(command: str, settings: TrainSettings, inputs: Inputs, recorder
         trainer = Trainer(plan, engine, recorder, checkpoints, position)
         if not position.trained:
             checkpoints.restore(engine, position)
-            with stopping.deferring_interrupts():
-                trainer.train()
+            try:
+                with stopping.deferring_interrupts():
+                    trainer.train()
+            except InerdError:
+                engine.close()  # A Python program may go on to the next run.
+                raise
         engine.close()
         for split in plan.final_scoring.splits:
             if split.split != settings.split:

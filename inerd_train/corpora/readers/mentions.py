@@ -22,11 +22,11 @@ def mention_marks(row: dict[str, Any], notes: Counter[str]) -> tuple[str, list[M
     """Each place where a mention stands as whole words. Models wrote these rows, so a bad one is only counted."""
     try:
         text, quoted = _conversation(row["conversations"]) if "conversations" in row else _listing(row)
-        quoted = [(mention.strip(), _type_name(label)) for mention, label in quoted]
+        mentions = dict.fromkeys((mention.strip(), _type_name(label)) for mention, label in quoted)
     except (ValueError, SyntaxError, TypeError, KeyError, IndexError, AttributeError, RecursionError, MemoryError):
         return "", None
     marks = []
-    for mention, label in dict.fromkeys(quoted):
+    for mention, label in mentions:
         places = _places(text, mention) if mention and 0 < len(label) <= LONGEST_TYPE else []
         marks += [Mark(start, start + len(mention), label) for start in places]
         if not places:
