@@ -97,8 +97,8 @@ _add_check("finetune")
 
 
 @app.command
-def predict(*files: Annotated[Path, Parameter(name="FILE")], settings: PredictSettings) -> None:
-    """Find the entities in documents, and print a JSON line for each.
+def predict(*files: Annotated[Path, Parameter(name="FILE")], settings: PredictSettings | None = None) -> None:
+    """Find the entities in documents. Write JSON Lines, a page, a table or pre-annotations.
 
     Parameters
     ----------
@@ -107,15 +107,15 @@ def predict(*files: Annotated[Path, Parameter(name="FILE")], settings: PredictSe
     """
     from inerd_train.serving.tagging import tag_documents
 
-    tag_documents(list(files), settings)
+    tag_documents(list(files), settings or PredictSettings())
 
 
 @app.command
-def serve(*, settings: ServeSettings) -> None:
+def serve(*, settings: ServeSettings | None = None) -> None:
     """Tag text over HTTP: an API, a page to try it on, and a backend for Label Studio."""
     from inerd_train.serving.server import run_server
 
-    run_server(settings)
+    run_server(settings or ServeSettings())
 
 
 @app.command

@@ -20,6 +20,7 @@ Forward = Callable[[Row, KeyValueSlots | None], Tensor]
 
 # Tokens per step: enough for matrix products to reach their full rate, and on a CPU few enough to stay in cache.
 STEP_TOKENS = {"cpu": 1024, "gpu": 8192}
+STEP_WIDTH = 768  # A narrower model fits more tokens in the cache.
 # Up to this many, a step's time is mostly that of reading the weights. Each sentence may guess a few of them.
 THIN_TOKENS = {"cpu": 32, "gpu": 192}
 GUESSED_TOKENS = 6
@@ -56,7 +57,8 @@ class Decoder:
         self._network, self._free, self._forward = network, free, forward or network
         kind = "gpu" if device.is_gpu(network.marker_inputs.device) else "cpu"
         # Without the grammar, each live sentence feeds one token and scores the whole vocabulary.
-        self._step_tokens = STEP_TOKENS[kind] // (8 if free else 1)
+        narrowness = max(1, STEP_WIDTH // network.marker_inputs.shape[1])
+        self._step_tokens = min(STEP_TOKENS[kind] * narrowness, STEP_TOKENS["gpu"]) // (8 if free else 1)
         self._thin_tokens = 0 if free else THIN_TOKENS[kind]
         self._slot_limit = _gpu_slots(network) if kind == "gpu" else CPU_SLOTS
         self.clear()

@@ -11,6 +11,7 @@ from inerd_train.decoding.wanted_types import Types, choose_types
 from inerd_train.models.source import ModelSource, fetch_model
 from inerd_train.runtime.device import current as current_device
 from inerd_train.runtime.errors import InerdError
+from inerd_train.runtime.host import rare_collections
 from inerd_train.runtime.settings import READY, DecodingPrecision
 from inerd_train.sequences.grammar import Grammar
 from inerd_train.text.words import Place
@@ -108,6 +109,7 @@ class Tagger:
         """The types that come back when none are asked for."""
         return list(choose_types(self._record, None).returned.values())
 
+    @rare_collections()
     def tag(
         self,
         texts: Iterable[str],
@@ -128,6 +130,7 @@ class Tagger:
                 entities[number] += search.entities(texts[number], places, request)
         return entities
 
+    @rare_collections()
     def tag_words(
         self, sentences: Iterable[Sequence[str]], types: Types | None = None, threshold: float = 0.0
     ) -> list[list[Entity]]:

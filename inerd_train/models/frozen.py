@@ -114,6 +114,10 @@ def pack_weights(lm: Any, calibration: Callable[[], object] | None = None) -> No
             each.weight.data = weight.new_empty(0)  # Or whatever still holds the layer would double the model.
         return _Int8Linear(weight, bias, sizes[layers[0]]) if layers[0] in sizes else _PackedLinear(weight, bias)
 
+    for each in lm.modules():
+        # oneDNN runs the exact form, several times as fast. The two differ by less than these precisions round.
+        if isinstance(each, nn.GELU) and (calibration or lm.dtype == torch.bfloat16):
+            each.approximate = "none"
     for layer in [each for each in lm.modules() if isinstance(each, GatedLayer)]:
         for name, group in layer.sharing_an_input().items():
             widths = [len(each.weight) for each in group]

@@ -1,13 +1,16 @@
 """The machine's RAM: how much of it this job may use, and process-wide settings that save some."""
 
 import ctypes
+import gc
 import os
 import platform
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 OWN_CGROUPS, CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's names for mallopt's settings.
+RARE_COLLECTIONS = 200_000
 
 
 def ram_bytes() -> int:
@@ -50,3 +53,15 @@ def keep_freed_memory(keep: bool) -> None:
         libc.mallopt(_TRIM_THRESHOLD, -1 if keep else 2**27)
         libc.mallopt(_MMAP_THRESHOLD, 2**28 if keep else 2**24)
         libc.malloc_trim(0)
+
+
+@contextmanager
+def rare_collections() -> Iterator[None]:
+    """Tagging makes millions of small lists and no cycles, and each full collection walks all of torch's objects."""
+    before = gc.get_threshold()
+    gc.set_threshold(max(before[0], RARE_COLLECTIONS) if before[0] else 0)
+    try:
+        yield
+    finally:
+        if before[0] != RARE_COLLECTIONS:  # Or another thread set it, and restores it.
+            gc.set_threshold(*before)
