@@ -1,7 +1,7 @@
 """Decoding against `transformers.generate` under the same grammar, and against one forward pass."""
 
 from collections.abc import Sequence
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -45,7 +45,9 @@ def test_sets(
     for prepared in subject.splits(corpora, split):
         rows = prepared.sample(each, seed)
         rows = rows[prepared.column("tokens")[rows] <= MAX_SENTENCE_TOKENS].tolist()
-        grammar = Grammar(subject.vocabulary, Format().for_training(), list(prepared.corpus.types.values()))
+        grammar = Grammar(
+            subject.vocabulary, Format().for_training(varied_lists=True), list(prepared.corpus.types.values())
+        )
         gold = [mentions for _, mentions in prepared.tokenised(rows)] if follow_gold else None
         sets.append(TestSet(grammar, prepared.dataset[rows]["words"], gold))
     return sets
@@ -103,9 +105,12 @@ def decode_peer(lm: Any, terms: WordTerms, test: TestSet, batch_size: int, prefi
 
 
 @torch.no_grad()
-def floor_seconds(network: Network, tests: Sequence[TestSet], found: Found) -> float:
+def floor_seconds(network: Network, tests: Sequence[TestSet]) -> float:
     """One unpadded pass over prompts and answers, in rows that are built beforehand, with no head."""
-    answers, rows, nothing = iter(found), [], filler(network.markers)
+    keeping = [replace(test, grammar=copy(test.grammar)) for test in tests]
+    for test in keeping:
+        test.grammar.rejected = -1  # Rejected mentions are part of the answers.
+    answers, rows, nothing = iter(decode_ours(network, keeping, False)), [], filler(network.markers)
     for test in tests:
         sentences: list[Tokens] = [test.grammar.vocabulary.sentence(words) for words in test.words]
         examples = [Example(sentence, [Mention(*span) for span in next(answers)]) for sentence in sentences]
@@ -135,14 +140,14 @@ def compare(
     network = wrap(subject.build(DTYPES[precision]), subject.vocabulary, has_markers=True).eval()
     network.add_word_terms(subject.trained)
     pack_weights(network.lm)
+    network.finish_only_what_is_read()
     decode_ours(network, [replace(tests[0], words=tests[0].words[:2])], False)
-    ours, peers, floors = [], [], []
+    ours, peers, floor = [], [], None if one_by_one else floor_seconds(network, tests)
     for batch_size, prefix_cache in peer_settings:
         own: Found = []
         with peak_memory() as peak:
             elapsed = seconds(partial(_collect, own, decode_ours, network, tests, one_by_one))
         ours.append((elapsed, peak.gib))
-        floors.append(floor_seconds(network, tests, own))
         peer: Found = []
         try:
             with peak_memory() as peak:
@@ -158,7 +163,7 @@ def compare(
     table_row(
         *(subject.name, f"{len(own):,}" + ", one at a time" * one_by_one, precision),
         *(len(own) / own_seconds, len(own) / peer_seconds, f"{peer_seconds / own_seconds:.2f}x"),
-        "" if one_by_one else f"{own_seconds / min(floors):.2f}x",
+        f"{own_seconds / floor:.2f}x" if floor else "",
         *(f"{equal:.1%}", f"{own_gib:.2f}", f"{peer_gib:.2f}", setting),
     )
     return equal

@@ -78,7 +78,13 @@ def main(
     key = fetch_model(tokenizer).tokenizer_fingerprint if tokenizer else vocabulary.tokenizer.backend_tokenizer.to_str()
     splits = [prepare_split(corpus, "validation", key, lambda: vocabulary) for corpus in corpora]
     batches = Batches(
-        splits, vocabulary, Format().for_training(), context=32768, batch_size=BATCH_SIZE, seed=0, vary_lists=True
+        splits,
+        vocabulary,
+        Format().for_training(varied_lists=True),
+        context=32768,
+        batch_size=BATCH_SIZE,
+        seed=0,
+        vary_lists=True,
     )
     lm = skeleton_of(AutoConfig.for_model(**SHAPES["Qwen/Qwen2.5-7B"]))
     plan = best_memory_plan(Workload.of(lm, LORA_RANK, 2, False), Hardware(RANKS, GPUS["a100-40"][0] * GIB, 50 * GIB))

@@ -50,7 +50,7 @@ class Job:
         return Batches(
             self.subject.splits(self.corpora, "train"),
             self.subject.vocabulary,
-            self.format.for_training(),
+            self.format.for_training(varied_lists=True),
             context=1024,
             batch_size=self.batch_size,
             seed=self.seed,

@@ -187,21 +187,44 @@ def test_offline_mode_asks_no_server(server, conll, monkeypatch):
     assert server.requests == []
 
 
-def test_a_hub_dataset_with_class_labels(server, tmp_path):
-    files = {"train.parquet": SENTENCES, "dev.parquet": SENTENCES[:1], "test.parquet": SENTENCES[1:]}
-    files = {name: numbered_parquet(sentences, SENTENCES) for name, sentences in files.items()}
-    about = {"id": "lab/notes", "sha": COMMIT, "siblings": [{"rfilename": name} for name in files]}
-    tree = [{"type": "file", "path": name, "size": len(body), "oid": name} for name, body in files.items()]
-    api = "/api/datasets/lab/notes"
+def publish_on_hub(server, tmp_path, name, files):
+    """Return the environment for a process that is to download these files."""
+    about = {"id": name, "sha": COMMIT, "siblings": [{"rfilename": file} for file in files]}
+    tree = [{"type": "file", "path": file, "size": len(body), "oid": file} for file, body in files.items()]
+    api = f"/api/datasets/{name}"
     answers = {api: about, f"{api}/revision/{COMMIT}": about, f"{api}/tree/{COMMIT}": tree}
     answers[f"{api}/paths-info/{COMMIT}"] = []
     server.files = {path: json.dumps(answer).encode() for path, answer in answers.items()}
-    server.files |= {f"/datasets/lab/notes/resolve/{COMMIT}/{name}": body for name, body in files.items()}
+    server.files |= {f"/datasets/{name}/resolve/{COMMIT}/{file}": body for file, body in files.items()}
 
     # The Hub's libraries read their settings on import, so they get a process of their own. Their side requests
     # (download counts, dataset previews) are switched off, and the proxy keeps any other on the loopback interface.
     quiet = {"HF_UPDATE_DOWNLOAD_COUNTS": "0", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_HOME": str(tmp_path / "hf")}
     quiet |= dict.fromkeys(("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), os.environ["HF_ENDPOINT"])
+    return os.environ | quiet
+
+
+def test_nuner_is_the_entity_split_of_its_hub_dataset(server, tmp_path):
+    def rows(kind):
+        return ("input,output\n" + "".join(f"Ada{n} left,['Ada{n} <> {kind}']\n" for n in range(30))).encode()
+
+    files = {f"data/{split}-00000-of-00001.csv": rows(kind) for split, kind in (("entity", "Person"), ("full", "x"))}
+    program = """
+import datasets
+datasets.config.USE_PARQUET_EXPORT = False
+from inerd_train.corpora.opening import open_corpora
+(corpus,) = open_corpora(["nuner"])
+print(corpus.types, sum(1 for split in corpus.splits.values() for _ in split.read()))
+"""
+    environment = publish_on_hub(server, tmp_path, "numind/NuNER", files)
+    done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
+    assert done.stdout == "{'person': 'person'} 30\n", done.stderr
+
+
+def test_a_hub_dataset_with_class_labels(server, tmp_path):
+    files = {"train.parquet": SENTENCES, "dev.parquet": SENTENCES[:1], "test.parquet": SENTENCES[1:]}
+    files = {name: numbered_parquet(sentences, SENTENCES) for name, sentences in files.items()}
+    environment = publish_on_hub(server, tmp_path, "lab/notes", files)
     program = """
 import datasets
 datasets.config.USE_PARQUET_EXPORT = False
@@ -212,7 +235,7 @@ try:
 except InerdError as error:
     print(error)
 """
-    done = subprocess.run([sys.executable, "-c", program], env=os.environ | quiet, capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "could not load hf:lab/missing" in done.stdout
 

@@ -45,6 +45,7 @@ READABLE = {
     ),
     "a blank word": ("tsv", "Mira\tB-PER\n \tO\nleft\tO\nOslo\tB-LOC\n"),
     "conll-u": ("conllu", CONLLU.format("\t_" * 7 + "\t")),
+    "conll-u with CR": ("conllu", CONLLU.format("\t_" * 7 + "\t").replace("\n", "\r")),
     "gliner": (
         "json",
         json.dumps([{"tokenized_text": ["Mira", "left", "Oslo"], "ner": [[0, 0, "PER"], [2, 2, "LOC"]]}]),

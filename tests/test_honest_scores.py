@@ -195,3 +195,13 @@ def test_a_run_and_its_report_explain_the_score(trained_run, tmp_path):
     report = (tmp_path / "report/report.md").read_text()
     assert "Confusions: " in report and f"{point['precision']:.2f}" in report
     assert 'href="errors/1-sample.html"' in (tmp_path / "report/report.html").read_text()
+
+
+def test_a_model_without_its_hashes_is_still_not_scored_on_its_own_file(tiny_model, tmp_path, no_wandb):
+    rows = [{"tokens": ["Ada", f"saw{number}", "it"], "tags": ["B-PER", "O", "O"]} for number in range(60)]
+    (data := tmp_path / "mine.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    run("finetune", dataset=data, model=tiny_model, epochs=1, output_dir=tmp_path / "run")
+    (tmp_path / "run/model/seen.safetensors").unlink()
+    run("evaluate", dataset=data, model=tmp_path / "run", output_dir=tmp_path / "again")
+    first, again = (json_lines(tmp_path / name / "predictions/mine.jsonl") for name in ("run", "again"))
+    assert [row["tokens"] for row in again] == [row["tokens"] for row in first]

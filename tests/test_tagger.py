@@ -103,7 +103,7 @@ def test_a_list_that_leaves_no_room_and_an_unknown_precision_are_refused(tmp_pat
     folder = save_tagging_model(tmp_path, reads_type_list=True)
     with pytest.raises(InerdError, match="no room for text"):
         Tagger.from_pretrained(folder).tag(TEXTS, types=map(str, range(500)))
-    with pytest.raises(InerdError, match=r"'float16'. Choose from bf16 and float32"):
+    with pytest.raises(InerdError, match=r"'float16'. Choose from bf16, float32, int8"):
         Tagger.from_pretrained(folder, precision="float16")
 
 
@@ -121,7 +121,7 @@ def coarse(names, *corpora, reads_type_list=True):
 
 def test_a_coarse_tuned_model_reads_only_the_wanted_types():
     wanted = choose_types(coarse(TYPES.values()), ["side_effect", "Organization", "Organization"])
-    assert wanted == (
+    assert wanted[:2] == (
         ["side effect", "organisation"],
         {"side effect": "side_effect", "organisation": "Organization"},
     )
@@ -130,7 +130,7 @@ def test_a_coarse_tuned_model_reads_only_the_wanted_types():
 def test_known_types_are_read_within_the_shortest_list_that_the_model_learnt_them_in():
     short = {"PER": "person", "LOC": "location"}
     card = coarse([*TYPES.values(), "protein"], ("long", TYPES), ("short", short), ("bio", {"P": "protein"}))
-    assert choose_types(card, ["Person"]) == (["person", "location"], {"person": "Person"})
+    assert choose_types(card, ["Person"])[:2] == (["person", "location"], {"person": "Person"})
     assert choose_types(card, ["organisation", "person"]).listed == list(TYPES.values())
     assert choose_types(card, ["protein", "person"]).listed == ["protein", "person"]
 

@@ -1,4 +1,6 @@
+import re
 import textwrap
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings
@@ -146,3 +148,10 @@ def test_sentences_and_words_stay_bounded_and_nothing_is_lost(unit):
     assert max(words[-1][1] - words[0][0] for words in sentences) <= LONGEST_PASSAGE
     assert max(end - start for words in sentences for start, end in words) <= LONGEST_WORD
     assert "".join(text[start:end] for words in sentences for start, end in words) == "".join(text.split())
+
+
+@given(st.text("abZ019 \n,;:!?()./", max_size=30))
+def test_the_quick_way_cuts_plain_sentences_as_the_full_rules_do(text):
+    quick = list(split_text(text))
+    with patch("inerd_train.text.words._PLAIN_SENTENCE", re.compile("(?!)")):
+        assert quick == list(split_text(text))

@@ -408,7 +408,7 @@ CATALOGUE |= {
     ),
     "crossner_music": _crossner(
         "music",
-        "Real album award band boy country event "
+        "album award band country event "
         "location misc musicalartist musicalinstrument musicgenre organisation person song",
         (100, 380, 465),
         (

@@ -56,14 +56,14 @@ def choose_types(record: ModelRecord, types: Types | None) -> WantedTypes:
     returned: dict[str, str] = {}
     descriptions: dict[str, str] = {}
     for typed, (given, description) in _checked(types).items():
-        if description in record.types.values() and not record.format.rejects:
+        if description in record.types.values() and not record.takes_any_list:
             given, description = description, ""  # It was trained with a name that now reads as a description.
         name = _meaning(record, given or typed) or _readable(given or typed)
         if returned.setdefault(name, typed) != typed:
             raise InerdError(f"the types {returned[name]!r} and {typed!r} mean the same to this model. Keep one.")
         if description:
             descriptions[name] = description
-    if record.format.rejects:
+    if record.takes_any_list:
         return WantedTypes(list(returned), returned, descriptions)
     listed = _nearest_list(record, list(returned))
     if (missing := [typed for name, typed in returned.items() if name not in listed]) and not record.reads_type_list:
@@ -78,7 +78,7 @@ def choose_types(record: ModelRecord, types: Types | None) -> WantedTypes:
 
 def scored_types(record: ModelRecord, corpus: Corpus, by_name: bool) -> ScoredTypes:
     """Match a corpus's labels as `Tagger` would. `by_name` goes by their readable names alone."""
-    if not record.stages or (record.format.rejects and corpus.open_ended):
+    if not record.stages or (record.takes_any_list and corpus.open_ended):
         return ScoredTypes.as_trained(corpus)
     meant = {
         label: (None if by_name else _meaning(record, label))
@@ -88,7 +88,7 @@ def scored_types(record: ModelRecord, corpus: Corpus, by_name: bool) -> ScoredTy
         for label, name in corpus.types.items()
     }
     known = record.types.values() if record.reads_type_list else _nearest_list(record, list(meant.values()))
-    unknown = [label for label, name in meant.items() if name not in known and not record.format.rejects]
+    unknown = [label for label, name in meant.items() if name not in known and not record.takes_any_list]
     first = {name: label for label, name in reversed(meant.items())}
     asked = [name for name in dict.fromkeys(meant.values()) if record.reads_type_list or name in known]
     if not asked:

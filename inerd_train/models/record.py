@@ -57,6 +57,11 @@ class ModelRecord:
     base: AdapterBase | None = None
 
     @property
+    def takes_any_list(self) -> bool:
+        """Fine-tuning on one list keeps "none" in the format, but unlearns its use."""
+        return self.reads_type_list and self.format.rejects
+
+    @property
     def trained_on(self) -> set[str]:
         return {corpus.name for corpus in self.corpora}
 
@@ -114,6 +119,9 @@ def write_card(folder: Path, record: ModelRecord, scores: str = "") -> None:
         for each in record.corpora
     )
     types = ", ".join(_plain(name if label == name else f"{label} ({name})") for label, name in record.types.items())
+    names = ", ".join(dict.fromkeys(each.name for each in record.corpora if "-NC" in each.licence))
+    restricted = f" **Some of the data is for non-commercial use only: {_plain(names)}.**" if names else ""
+    listed = "It finds any type by its name or description. Its own types" if record.takes_any_list else "Types"
     card = f"""---
 {yaml.safe_dump(metadata)}---
 
@@ -131,11 +139,11 @@ Tagger.from_pretrained("path/or/id").tag(["Ada moved to Paris."])
 Format: {format.order}, {"with" if format.type_list else "without"} a type list.
 Entities {"may" if format.nested else "do not"} nest.
 
-Types: {types}.
+{listed}: {types or "none"}.
 
 ## Data and licences
 
-The licence of the pretrained model applies, and so may those of the data.
+The licence of the pretrained model applies, and so may those of the data.{restricted}
 
 | Corpus | Stage | Labelled by | Licence |
 |---|---|---|---|

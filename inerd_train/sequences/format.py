@@ -23,7 +23,7 @@ class Format:
     nested: bool = False
     """Entities may lie inside each other, or cross."""
     rejects: bool = False
-    """The model writes mentions of unlisted types too, and answers them with "none". It also reads descriptions."""
+    """The list ends with "none", for mentions of unlisted types, and all of a name's words count in its choice."""
 
     def switched(self, order: Order | None, type_list: bool | None, loss: Loss | None = None) -> "Format":
         listed = self.type_list if type_list is None else type_list
@@ -36,7 +36,7 @@ class Format:
                 "The training data has nested or overlapping entities, which need --order mention-first and "
                 "--loss restricted. To keep this format and only the longest entities, pass --overlaps longest."
             )
-        rejects = varied_lists and self.type_list and self.scans_for_mentions
+        rejects = (varied_lists or self.rejects) and self.type_list and self.scans_for_mentions
         return replace(self, skips=self.scans_for_mentions, nested=nested, rejects=rejects)
 
     @property

@@ -135,22 +135,23 @@ class Batches:
         self._context = context
         self.recase = recase
         self._vary_lists = vary_lists
+        draws = vary_lists and format.rejects
         self._grammars = [
             # A drawn list sheds the descriptions that do not fit.
-            Grammar(vocabulary, format, longest_list(c, vary_lists), {} if format.rejects else c.descriptions)
+            Grammar(vocabulary, format, longest_list(c, vary_lists), {} if draws else c.descriptions)
             for c in (split.corpus for split in splits)
         ]
         self._lists = [
             GroupLists(split, vocabulary, format, max(len(grammar.prefix), min(context // 4, MOST_LIST_TOKENS)))
             for split, grammar in zip(splits, self._grammars, strict=True)
-            if format.rejects
+            if draws
         ]
         self.sets = [
             TrainingSet(split, split.sample(sample_sizes.get(split.corpus.name, max_sentences), seed), grammar, context)
             for split, grammar in zip(splits, self._grammars, strict=True)
         ]
         self._group_size = batch_size if len(splits) == 1 else min(max(batch_size // 2, MIN_GROUP), MAX_GROUP)
-        if format.rejects:
+        if draws:
             self._group_size = MIN_GROUP
         self.sentences = sum(map(len, self.sets))
         self.tokens_per_epoch = sum(int(each.lengths.sum()) for each in self.sets)
@@ -182,7 +183,7 @@ class Batches:
             examples, grammar = self.sets[number], self._grammars[number]
             corpus, indices = examples.split.corpus, [index for _, _, index in members]
             answers: list[list[int]] = [[]] * len(indices)
-            if self._format.rejects:
+            if self._lists:
                 grammar, answers = self._lists[number].draw(examples.rows(indices), random)
             elif self._vary_lists:
                 grammar = Grammar(self._vocabulary, self._format, varied_list(corpus, random), corpus.descriptions)

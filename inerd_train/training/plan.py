@@ -248,7 +248,9 @@ def _record(command: str, inputs: Inputs, format: Format, lora: Lora, cuts: Cuts
         source.record,
         format=format,
         types=types[corpora[0].name] if command == "finetune" and len(corpora) == 1 else merged_types,
-        descriptions={} if format.rejects else {n: text for c in corpora for n, text in c.descriptions.items()},
+        descriptions={}
+        if varied and format.rejects
+        else {n: text for c in corpora for n, text in c.descriptions.items()},
         reads_type_list=varied,
         cuts=cuts,
         stages=[*source.record.stages, command],
