@@ -160,7 +160,7 @@ class TrainSettings(RunSettings):
     corpus_sentences: Annotated[
         list[str] | None, Parameter(consume_multiple=True, negative="", validator=_sizes_of_corpora)
     ] = None
-    """The same for single corpora, as in jnlpba=2000. It wins over --max-train-sentences."""
+    """A corpus's sentences in an epoch, as in jnlpba=2000. More than it has repeats some."""
     validation_decoding: Decoding = "informed"
     """free validates without the grammar, as the paper does while coarse-tuning."""
     eval_steps: Count = None

@@ -140,7 +140,7 @@ def _total(
     for name in names:
         sizes = _sizes(name, settings.type_names, settings.overlaps, settings.encoding)
         if (size := sizes.get(split) or sizes.get("validation")) and size.sentences:
-            taken = min(size.sentences, own_limits.get(name, most) or size.sentences)
+            taken = own_limits.get(name) or min(size.sentences, most or size.sentences)
             sentences, tokens = sentences + taken, tokens + size.tokens * taken / size.sentences
     return Size(max(int(sentences), 1), tokens)
 

@@ -147,7 +147,7 @@ class Batches:
             if draws
         ]
         self.sets = [
-            TrainingSet(split, split.sample(sample_sizes.get(split.corpus.name, max_sentences), seed), grammar, context)
+            TrainingSet(split, _sample(split, max_sentences, sample_sizes, seed), grammar, context)
             for split, grammar in zip(splits, self._grammars, strict=True)
         ]
         self._group_size = batch_size if len(splits) == 1 else min(max(batch_size // 2, MIN_GROUP), MAX_GROUP)
@@ -212,6 +212,13 @@ class Batches:
             for (examples, grammar), members in groupby(items, key=lambda item: item.group)
         ]
         return training_row(groups, self._format.loss, self._context)
+
+
+def _sample(split: PreparedSplit, most: int | None, sizes: Mapping[str, int], seed: int) -> Indices:
+    if (size := sizes.get(split.corpus.name)) is None or not split.sentences:
+        return split.sample(most, seed)
+    passes, rest = divmod(size, split.sentences)
+    return np.concatenate([np.tile(np.arange(split.sentences), passes), split.sample(rest, seed)])
 
 
 def _fill(items: Sequence[Item], capacity: int) -> list[list[Item]]:

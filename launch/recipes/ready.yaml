@@ -5,10 +5,9 @@ lora: true
 lora-rank: 12  # The most that stays well under 10 MB.
 lora-alpha: 24
 learning-rate: 1e-3
-max-train-sentences: 1000
-corpus-sentences: [fewnerd=9000, wnut17=1500, assorted=2000]
+corpus-sentences: [wnut17=1200, fewnerd=7500, ncbi_disease=800, jnlpba=700, assorted=3000]
 split: validation
-max-eval-sentences: 150
+max-eval-sentences: 100
 
 study:
   stages: [coarse-tune]

@@ -86,7 +86,7 @@ historical period: {also: [era, epoch], means: "a named stretch of the past"}
 holiday: {also: [feast day, observance], within: event, means: "a recurring day of religious or public celebration"}
 home service: {also: [household job, home maintenance task], means: "work that someone is hired to do on a home"}
 hospital: {also: [medical centre, healthcare facility], within: organisation, means: "a named institution where patients are treated"}
-hotel: {also: [hotel name, lodging name], means: "a named hotel, inn or hotel chain"}
+hotel: {also: [hotel name, lodging name], within: location, means: "a named hotel, inn or hotel chain"}
 household problem: {also: [home fault, repair issue], means: "something broken or wrong in a home"}
 ideology: {also: [political ideology, political doctrine], means: "a system of political ideas and ideals"}
 ip address: {also: [internet protocol address], means: "the numeric address of a networked device"}
