@@ -1,1 +1,1 @@
-"""`inerd predict`: reading documents, tagging them on all ranks and writing the results."""
+"""Tagging in production: `inerd predict` and its formats, the server, and the spaCy component."""
