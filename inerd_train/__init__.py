@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 __all__ = ["Entity", "GrammarLogitsProcessor", "InerdError", "Tagger"]
 
 _HOMES = {
-    "Entity": "decoding.tagger",
+    "Entity": "decoding.search",
     "GrammarLogitsProcessor": "decoding.logits_processor",
     "InerdError": "runtime.errors",
     "Tagger": "decoding.tagger",

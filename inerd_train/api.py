@@ -83,8 +83,8 @@ def _parsed(command: str, flags: dict[str, Any]) -> Callable[[], Path]:
 
 def _flag_value(name: str, value: Any) -> Any:
     if isinstance(value, os.PathLike):
-        # Path("./sample") drops the dot that tells it from the built-in corpus.
-        return Path(value).expanduser().absolute() if name == "dataset" else os.fspath(value)
+        # Path("./sample") drops the dot that tells it from the built-in corpus, and so does Path("./ready").
+        return Path(value).expanduser().absolute() if name in ("dataset", "model") else os.fspath(value)
     if isinstance(value, str) or not isinstance(value, Iterable):
         return value
     if isinstance(value, list | tuple) and value and all(isinstance(one, str | os.PathLike) for one in value):

@@ -208,7 +208,11 @@ def test_nuner_is_the_entity_split_of_its_hub_dataset(server, tmp_path):
     def rows(kind):
         return ("input,output\n" + "".join(f"Ada{n} left,['Ada{n} <> {kind}']\n" for n in range(30))).encode()
 
-    files = {f"data/{split}-00000-of-00001.csv": rows(kind) for split, kind in (("entity", "Person"), ("full", "x"))}
+    files = {"entity.csv": rows("Person"), "full.csv": rows("x")}
+    splits = [{"split": split, "path": f"{split}.csv"} for split in ("entity", "full")]
+    files["README.md"] = (
+        f"---\nconfigs: {json.dumps([{'config_name': 'default', 'data_files': splits}])}\n---\n".encode()
+    )
     program = """
 import datasets
 datasets.config.USE_PARQUET_EXPORT = False

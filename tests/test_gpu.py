@@ -101,8 +101,11 @@ def test_evaluate_and_predict_give_the_cpus_entities(on_gpu, on_cpu, tmp_path):
 
     texts = [f"Ada Lovelace met {count} people in Paris." for count in range(4)]
     (tmp_path / "texts.jsonl").write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
-    on_gpu("predict", tmp_path / "texts.jsonl", model=on_cpu[False], precision="float32", output=tmp_path / "out.jsonl")
-    expected = Tagger.from_pretrained(on_cpu[False], precision="float32").tag(texts)
+    types = {word: f"a {word} and the man" for word in ["person", "city", "the bank", "the town", "left", "with", "in"]}
+    (tmp_path / "types.yaml").write_text(json.dumps(types))
+    flags = {"precision": "float32", "type_names": tmp_path / "types.yaml", "output": tmp_path / "out.jsonl"}
+    on_gpu("predict", tmp_path / "texts.jsonl", model=on_cpu[False], **flags)
+    expected = Tagger.from_pretrained(on_cpu[False], precision="float32").tag(texts, types)
     assert any(expected)
     found = [
         [(e["start"], e["end"], e["type"]) for e in line["entities"]] for line in json_lines(tmp_path / "out.jsonl")

@@ -21,6 +21,8 @@ SHIPPED = {
     "paper-llama-13b": ("huggyllama/llama-13b", 10),
     "paper-llama-2-7b": ("meta-llama/Llama-2-7b-hf", 10),
     "paper-study": ("openai-community/gpt2-xl", 56),
+    "open-7b": ("Qwen/Qwen2.5-7B", 2),
+    "ready": ("HuggingFaceTB/SmolLM2-135M", 1),
     "cpu-twin": ("distilbert/distilgpt2", 20),
     "qwen2.5-7b": ("Qwen/Qwen2.5-7B", 10),
     "qwen2.5-7b-full": ("Qwen/Qwen2.5-7B", 10),

@@ -90,7 +90,7 @@ def wait_for(condition):
 
 
 def test_concurrent_answers_are_those_of_tag(url, reference):
-    questions = [{}, {"types": ["location", "PER"]}, {"types": {"person": "a human being"}}, {"threshold": 0.2}] * 2
+    questions = [{}, {"types": ["location", "PER"]}, {"types": {"person": ""}}, {"threshold": 0.2}] * 2
     texts = [TEXT, "", "Half a pair \ud83d of Rome\x00."]
     with ThreadPoolExecutor(8) as pool:
         answers = list(pool.map(lambda question: tag(url, texts, **question).json(), questions))
@@ -101,6 +101,7 @@ def test_concurrent_answers_are_those_of_tag(url, reference):
             for entities in reference.tag(texts, **question)
         ]
         assert answer == {"entities": expected}
+    assert "not learnt to read descriptions" in tag(url, types={"person": "a human being"}).json()["detail"]
 
 
 @pytest.mark.parametrize(

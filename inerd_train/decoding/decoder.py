@@ -57,7 +57,7 @@ class Decoder:
         self._network, self._free, self._forward = network, free, forward or network
         kind = "gpu" if device.is_gpu(network.marker_inputs.device) else "cpu"
         # Without the grammar, each live sentence feeds one token and scores the whole vocabulary.
-        narrowness = max(1, STEP_WIDTH // network.marker_inputs.shape[1])
+        narrowness = max(1, STEP_WIDTH // network.lm.config.hidden_size)
         self._step_tokens = min(STEP_TOKENS[kind] * narrowness, STEP_TOKENS["gpu"]) // (8 if free else 1)
         self._thin_tokens = 0 if free else THIN_TOKENS[kind]
         self._slot_limit = _gpu_slots(network) if kind == "gpu" else CPU_SLOTS

@@ -87,7 +87,7 @@ class Tagger:
 
         place = current_device() if device is None else torch.device(device)
         tagger = cls(Decoder(load_for_decoding(source, precision, place)), source)
-        base = source.base and source.base.name
+        base = source.whole.name
         moved = base if source.record.base and base != source.record.base.name else None
         tagger._origin = _Origin(
             source.name,

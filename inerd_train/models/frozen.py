@@ -120,7 +120,7 @@ def pack_weights(lm: Any, calibration: Callable[[], object] | None = None) -> No
             each.approximate = "none"
     for layer in [each for each in lm.modules() if isinstance(each, GatedLayer)]:
         for name, group in layer.sharing_an_input().items():
-            widths = [len(each.weight) for each in group]
+            widths = [len(each.get_parameter("weight")) for each in group]
             layer.add_module(name, _Together(packed(group), widths))
     for name, each in _linear_maps(lm).items():
         if each.weight.numel():

@@ -138,8 +138,12 @@ class Grammar:
 
 
 def _types_below(node: Trie) -> Iterator[int]:
-    for below in node.values():
-        yield from [below] if isinstance(below, int) else _types_below(below)
+    waiting: list[Trie | int] = [node]
+    for below in waiting:  # It grows.
+        if isinstance(below, int):
+            yield below
+        else:
+            waiting += below.values()
 
 
 class Walk:

@@ -7,7 +7,7 @@ from typing import BinaryIO
 from inerd_train.corpora.corpus import Span
 from inerd_train.corpora.readers.marked_text import DOCCANO_STAMP, MODEL_VERSION
 from inerd_train.corpora.readers.token_lines import DOCUMENT_MARK
-from inerd_train.decoding.tagger import Entity
+from inerd_train.decoding.search import Entity
 from inerd_train.serving.conversion import TaggedDocuments
 from inerd_train.serving.label_studio import prediction
 from inerd_train.serving.output import encoded, to_json

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from inerd_train.decoding.tagger import Entity
+from inerd_train.decoding.search import Entity
 from inerd_train.runtime.errors import InerdError
 from inerd_train.runtime.files import atomic
 from inerd_train.serving.documents import Document

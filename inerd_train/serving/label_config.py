@@ -7,10 +7,10 @@ from xml.etree.ElementTree import Element, ParseError
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import fromstring
 
+from inerd_train.corpora.corpus import MAX_TYPES
 from inerd_train.decoding.search import Search
 from inerd_train.decoding.tagger import Tagger
 from inerd_train.runtime.errors import InerdError
-from inerd_train.sequences.grammar import MAX_TYPES
 
 # Label Studio's key for the text of a task that came from a plain text file.
 UNNAMED_KEY = "$undefined$"

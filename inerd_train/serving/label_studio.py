@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
-from inerd_train.decoding.tagger import Entity
+from inerd_train.decoding.search import Entity
 
 
 def prediction(text: str, entities: Sequence[Entity], from_name: str, to_name: str) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-from inerd_train.decoding.tagger import Entity
+from inerd_train.decoding.search import Entity
 from inerd_train.runs.highlight import PAGE_END, Highlight, highlight, page_start
 from inerd_train.runtime.errors import InerdError
 from inerd_train.runtime.files import write_text

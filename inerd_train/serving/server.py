@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from inerd_train.decoding.tagger import Tagger, fetch_trained_model
 from inerd_train.runtime.errors import InerdError
+from inerd_train.runtime.host import rare_collections
 from inerd_train.serving.serve_settings import TOKEN_VARIABLE, ServeSettings
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ def run_server(settings: ServeSettings) -> None:
         tagger = Tagger.from_source(source, settings.precision)
         from inerd_train.serving.shared_decoder import SharedDecoder
 
-        with SharedDecoder(tagger.decoder) as decoder:
+        with SharedDecoder(tagger.decoder) as decoder, rare_collections():
             server = http_server(tagger, decoder, f"inerd-{source.fingerprint()}", settings, token)
             host, port = listener.getsockname()[:2]
             print(f"Serving on http://{f'[{host}]' if ':' in host else host}:{port}", file=sys.stderr, flush=True)
