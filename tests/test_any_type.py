@@ -61,7 +61,7 @@ def test_a_rejected_mention_is_not_returned_and_a_users_own_none_is():
 def drawn(sentences, types, times=300, room=600):
     split = CorpusSplit(str(hash(repr(sentences))), lambda: iter(sentences))
     corpus = Corpus("made-up", types, {"train": split}, wordings=("general",))
-    lists = GroupLists(prepare_split(corpus, "train", "any-type", vocabulary), vocabulary(), REJECTING, room)
+    lists = GroupLists(prepare_split(corpus, "train", "any-type", vocabulary), vocabulary(), REJECTING, room, 0.1)
     return [lists.draw(range(min(8, len(sentences))), Random(seed)) for seed in range(times)]
 
 

@@ -33,6 +33,7 @@ READY = "ready"
 """The name of the model inside the package."""
 
 LORA_RANK, LORA_ALPHA = 16, 32
+LONG_LIST_SHARE = 0.75
 
 
 def _known_encoding(_: object, name: str) -> None:
@@ -155,6 +156,8 @@ class TrainSettings(RunSettings):
     """Dropout on the adapter's input."""
     recase: Annotated[float | None, Parameter(validator=Number(gte=0, lte=1))] = None
     """Share of the training sentences to put in lower case or capitals. Default: 0.1, or 0 in another format."""
+    long_list_share: Annotated[float, Parameter(validator=Number(gte=0, lte=1))] = LONG_LIST_SHARE
+    """How often coarse-tuning shows a corpus of over 20 types its whole list. Less leaves more for other names."""
     max_train_sentences: Count = None
     """Train on a seeded sample of each corpus."""
     corpus_sentences: Annotated[

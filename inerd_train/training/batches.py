@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from inerd_train.runtime.errors import InerdError
+from inerd_train.runtime.settings import LONG_LIST_SHARE
 from inerd_train.sequences.cache import PreparedSplit
 from inerd_train.sequences.format import Format, Mention, Tokens
 from inerd_train.sequences.grammar import Grammar
@@ -127,6 +128,7 @@ class Batches:
         max_sentences: int | None = None,
         sample_sizes: Mapping[str, int] = {},
         recase: float = 0.0,
+        long_list_share: float = LONG_LIST_SHARE,
     ) -> None:
         self._vocabulary = vocabulary
         self._format = format
@@ -141,8 +143,9 @@ class Batches:
             Grammar(vocabulary, format, longest_list(c, vary_lists), {} if draws else c.descriptions)
             for c in (split.corpus for split in splits)
         ]
+        room = min(context // 4, MOST_LIST_TOKENS)
         self._lists = [
-            GroupLists(split, vocabulary, format, max(len(grammar.prefix), min(context // 4, MOST_LIST_TOKENS)))
+            GroupLists(split, vocabulary, format, max(len(grammar.prefix), room), long_list_share)
             for split, grammar in zip(splits, self._grammars, strict=True)
             if draws
         ]

@@ -14,8 +14,8 @@ from inerd_train.sequences.vocabulary import Vocabulary
 # For a model that leaves unlisted mentions out.
 DROP_CHANCE, ADD_CHANCE, MAX_ADDED = 0.1, 0.3, 3
 
-# For one that rejects them. A long list costs more, and names such as "other person" teach little.
-WHOLE_CHANCE, LONG_WHOLE_CHANCE, LONG_LIST = 0.4, 0.1, 20
+# For one that rejects them.
+WHOLE_CHANCE, LONG_LIST = 0.4, 20
 KEEP_CHANCE = 0.75
 BROAD_ONLY_CHANCE, FEW_CHANCE = 0.25, 0.15
 ABSENT = 2, 10
@@ -54,18 +54,20 @@ class Drawn(NamedTuple):
 class GroupLists:
     """Draws lists from the types that a group of sentences has, and from the rest of their corpus."""
 
-    def __init__(self, split: PreparedSplit, vocabulary: Vocabulary, format: Format, room: int) -> None:
-        """`room` is the most tokens that a list may take."""
+    def __init__(
+        self, split: PreparedSplit, vocabulary: Vocabulary, format: Format, room: int, long_share: float
+    ) -> None:
+        """`room` is the most tokens that a list may take, and `long_share` the chance of a long list as a whole."""
         self._split, self._vocabulary, self._format, self._room = split, vocabulary, format, room
         self._names = list(split.corpus.types.values())
+        self._whole_chance = WHOLE_CHANCE if len(self._names) <= LONG_LIST else long_share
         self._wordings = read_wordings(*split.corpus.wordings)
 
     def draw(self, rows: Sequence[int], random: Random) -> Drawn:
         """A mention takes the narrowest of its names that is listed."""
         columns, untold = self._split.labelled(rows), set[str]()
         names = [[self._names_of(words, span, untold) for span in spans] for words, spans in columns]
-        whole_chance = WHOLE_CHANCE if len(self._names) <= LONG_LIST else LONG_WHOLE_CHANCE
-        if not self._split.corpus.open_ended and random.random() < whole_chance:
+        if not self._split.corpus.open_ended and random.random() < self._whole_chance:
             spelt = {name: name for name in random.sample(self._names, len(self._names))}
         else:
             spelt = self._spelt(self._some([each for sentence in names for each in sentence], untold, random), random)

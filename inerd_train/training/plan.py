@@ -151,6 +151,7 @@ def make_plan(command: str, flags: TrainSettings, inputs: Inputs, earlier: dict[
         vary_lists=record.reads_type_list,
         max_sentences=flags.max_train_sentences,
         sample_sizes=flags.sample_sizes,
+        long_list_share=flags.long_list_share,
         recase=RECASE * format.skips if flags.recase is None else flags.recase,
     )
     if left_out := sum(each.left_out for each in batches.sets):
