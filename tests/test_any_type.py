@@ -169,6 +169,8 @@ def test_mentions_without_offsets_are_found_at_every_whole_place(tmp_path, capsy
     rows = [
         nuner_row("York is not New York or Yorkshire", ("York", "City"), ("New York", "state"), ("Leeds", "city")),
         nuner_row("We use rust daily", ("Rust", "Programming_Language", "a description")),
+        nuner_row("In New\u00a0Delhi", ("New Delhi", "city")),
+        nuner_row("我住在北京", ("北京", "city")),
         {"input": "Broken", "output": "['a <> b'"},
         {"input": "Also broken", "output": "__import__('os')"},
         {"id": "1", "conversations": [{"from": "human", "value": turn} for turn in turns]},
@@ -177,6 +179,8 @@ def test_mentions_without_offsets_are_found_at_every_whole_place(tmp_path, capsy
     assert [sentence.spans for sentence in open_corpora([str(tmp_path)])[0].splits["test"].read()] == [
         [(0, 1, "city"), (3, 5, "state")],
         [(2, 3, "programming language")],
+        [(1, 3, "city")],
+        [(3, 5, "city")],
         [(0, 1, "person"), (2, 3, "person")],
         [],
     ]

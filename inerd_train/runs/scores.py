@@ -152,7 +152,7 @@ def _grid(metrics: dict[str, Any]) -> Grid:
         entities = sum(of_type["support"] for of_type in scores["per_type"].values())
         sizes = [marked(corpus, marks), scores["split"], f"{scores['sentences']:,}", f"{entities:,}"]
         grid.rows.append(GridRow([*sizes, *(f"{scores[name]:.2f}" for name in SCORES)]))
-        if len(metrics) == 1:
+        if len(metrics) == 1 and not scores.get("short_lists"):
             for label, of_type in scores["per_type"].items():
                 figures = (f"{of_type[name]:.2f}" for name in SCORES[:3])
                 grid.rows.append(GridRow([f"  {label}", "", "", f"{of_type['support']:,}", *figures, ""], quiet=True))

@@ -8,9 +8,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+import regex
+
 from inerd_train.corpora.readers.marked_text import Mark, in_order
 
 LONGEST_TYPE = 60
+_IN_WORD = regex.compile(r"[\p{Cased}\d]{2}")  # Scripts without capitals may have no spaces either.
 _QUESTION = re.compile(r"What describes (.+) in the text\?", re.DOTALL)
 
 
@@ -54,14 +57,16 @@ def _type_name(label: str) -> str:
 
 
 def _places(text: str, mention: str) -> list[int]:
-    """As it is written, or else in any case."""
-    folded = text.lower()
-    return list(_whole(text, mention)) or (list(_whole(folded, mention.lower())) if len(folded) == len(text) else [])
+    """As it is written, or else in any case and with any kind of space."""
+    if places := list(_whole(text, mention)):
+        return places
+    folded_text, folded_mention = (re.sub(r"\s", " ", each.lower()) for each in (text, mention))
+    return list(_whole(folded_text, folded_mention)) if len(folded_text) == len(text) else []
 
 
 def _whole(text: str, mention: str) -> Iterator[int]:
     start = -1
     while (start := text.find(mention, start + 1)) >= 0:
         edges = (text[edge - 1 : edge + 1] for edge in (start, start + len(mention)) if 0 < edge < len(text))
-        if not any(map(str.isalnum, edges)):
+        if not any(map(_IN_WORD.fullmatch, edges)):
             yield start
