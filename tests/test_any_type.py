@@ -18,6 +18,7 @@ from inerd_train.corpora.opening import open_corpora
 from inerd_train.corpora.type_names import read_type_names
 from inerd_train.corpora.wording import read_wordings
 from inerd_train.decoding.decoder import Decoder, Request
+from inerd_train.decoding.wanted_types import choose_types
 from inerd_train.models.record import ModelRecord
 from inerd_train.sequences.cache import prepare_split
 from inerd_train.sequences.format import Format, Mention
@@ -221,3 +222,9 @@ def test_the_zero_shot_sets_are_scored_and_a_trained_one_is_marked(tiny_model, t
     assert [name for name, scores in metrics.items() if scores["trained_on"]] == ["mit_movie"]
     assert [name for name, scores in metrics.items() if "f1_without_misc" in scores] == list(ZERO_SHOT[:5])
     assert "no zero-shot score" in capsys.readouterr().out
+
+
+def test_a_long_name_that_an_older_model_learnt_is_still_its_name():
+    name = "an adverse reaction to a drug"
+    record = ModelRecord("tiny", types={"ADR": name}, stages=["finetune"])
+    assert choose_types(record, {"ADR": name}) == ([name], {name: "ADR"}, {})

@@ -11,11 +11,12 @@ from urllib.parse import urlsplit
 
 import pytest
 import sentencepiece
+from tagging import save_tagging_model
 from tiny import sample_sentences, save_tiny_model
 
 from inerd_train.models.source import fetch_model
 
-COMMIT = "a" * 40
+COMMIT, TAGGED = "a" * 40, "b" * 40
 FETCH = """import sys
 from inerd_train.runtime.errors import InerdError
 from inerd_train.models.source import fetch_model
@@ -36,6 +37,7 @@ def hub(files):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             path = urlsplit(self.path).path
+            commit = TAGGED if "/v1" in path or TAGGED in path else COMMIT
             if "missing" in path:
                 return self.answer(404, b"", {"X-Error-Code": "RepoNotFound"})
             if "/tree/" in path:
@@ -45,12 +47,12 @@ def hub(files):
                 ]
                 return self.answer(200, json.dumps(tree).encode())
             if path.startswith("/api/"):
-                listing = {"id": "owner/model", "sha": COMMIT, "siblings": [{"rfilename": name} for name in files]}
+                listing = {"id": "owner/model", "sha": commit, "siblings": [{"rfilename": name} for name in files]}
                 return self.answer(200, json.dumps(listing).encode())
             if "locked" in path:
                 return self.answer(401, b"", {"X-Error-Code": "GatedRepo"})
             body = files[path.rpartition("/")[2]]
-            self.answer(200, body, {"X-Repo-Commit": COMMIT, "ETag": hashlib.sha1(body).hexdigest()})
+            self.answer(200, body, {"X-Repo-Commit": commit, "ETag": hashlib.sha1(body).hexdigest()})
 
         do_HEAD = do_GET
 
@@ -71,9 +73,9 @@ def hub(files):
         server.shutdown()
 
 
-def fetch(name, port, home):
+def fetch(name, port, home, program=FETCH):
     environment = os.environ | {"HF_ENDPOINT": f"http://127.0.0.1:{port}", "HF_HOME": str(home), "HF_HUB_OFFLINE": "0"}
-    return subprocess.check_output([sys.executable, "-c", FETCH, name], env=environment, text=True)
+    return subprocess.check_output([sys.executable, "-c", program, name], env=environment, text=True)
 
 
 def test_a_model_downloads_once_without_torch_and_then_needs_no_network(hub, free_port, tmp_path):
@@ -81,6 +83,15 @@ def test_a_model_downloads_once_without_torch_and_then_needs_no_network(hub, fre
     assert first.startswith(COMMIT)
     assert first.endswith("model.safetensors tokenizer.json tokenizer_config.json False\n")
     assert fetch("owner/model", free_port, tmp_path) == first
+
+
+def test_a_tagger_and_its_pickle_keep_to_a_revision(hub, files, tmp_path):
+    files |= {path.name: path.read_bytes() for path in save_tagging_model(tmp_path / "model").iterdir()}
+    program = """import pickle, sys
+from inerd_train import Tagger
+print(pickle.loads(pickle.dumps(Tagger.from_pretrained(sys.argv[1], revision="v1"))).types)"""
+    assert "PER" in fetch("owner/model", hub, tmp_path, program)
+    assert [path.name for path in tmp_path.glob("hub/*/snapshots/*")] == [TAGGED]
 
 
 def test_weights_in_a_subfolder_do_not_stand_in_for_those_at_the_top(hub, files, tmp_path):

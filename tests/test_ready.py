@@ -60,3 +60,15 @@ def test_a_fine_tune_starts_from_it(tagger, tmp_path, no_wandb):
     run("finetune", model="ready", dataset="sample", output_dir=tmp_path, **flags)
     assert json.loads((tmp_path / "metrics.json").read_text())["sample"]["f1"] > 60
     assert ModelRecord.read(tmp_path / "model").stages == ["coarse-tune", "finetune"]
+
+
+def test_spacy_needs_no_model_and_takes_descriptions(tagger):
+    import spacy
+
+    nlp = spacy.blank("en")
+    nlp.add_pipe("inerd", config={"types": {"city": "a large town"}})
+    assert [(span.text, span.label_) for span in nlp("Ada moved to Paris.").ents] == [("Paris", "city")]
+
+
+def test_the_usual_labels_work_as_names(tagger):
+    assert found(tagger, "Maria Lopez moved to Paris.", ["PER", "LOC"]) == [("Maria Lopez", "PER"), ("Paris", "LOC")]

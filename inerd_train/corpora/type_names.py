@@ -12,7 +12,7 @@ from inerd_train.runtime.errors import InerdError
 from inerd_train.text.lines import fault, numbered_lines
 
 # Later ones win, so LOC is CoNLL's "location".
-_KNOWN = {
+USUAL_NAMES = {
     label.casefold(): name
     for corpus in ("fewnerd", "ontonotes5", "wnut17", "conll2003")
     for label, name in CATALOGUE[corpus].types.items()
@@ -29,7 +29,7 @@ def _in_words(label: str) -> str:
 
 def readable_names(labels: Iterable[str], given: dict[str, str], source: str) -> dict[str, str]:
     """Each label with its name, in the order of the names, which does not depend on how labels are spelled."""
-    usual = {label: _KNOWN.get(label.casefold(), _in_words(label)) for label in labels}
+    usual = {label: USUAL_NAMES.get(label.casefold(), _in_words(label)) for label in labels}
     uses = Counter(usual.values())
     label_of: dict[str, str] = {}
     for label, name in usual.items():

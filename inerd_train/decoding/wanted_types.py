@@ -1,10 +1,11 @@
 """From the types that a user asks for, or that labelled data has, to the list that the model reads."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from inerd_train.corpora.corpus import MAX_TYPES, Corpus, ScoredSpan
-from inerd_train.corpora.type_names import TypeName
+from inerd_train.corpora.type_names import USUAL_NAMES, TypeName
 from inerd_train.models.record import ModelRecord
 from inerd_train.runtime.errors import InerdError
 from inerd_train.sequences.format import Mention
@@ -56,8 +57,8 @@ def choose_types(record: ModelRecord, types: Types | None) -> WantedTypes:
     returned: dict[str, str] = {}
     descriptions: dict[str, str] = {}
     for typed, (given, description) in _checked(types).items():
-        if description in record.types.values() and not record.takes_any_list:
-            given, description = description, ""  # It was trained with a name that now reads as a description.
+        if former := _former_name(record, description):
+            given, description = former, ""
         name = _meaning(record, given or typed) or _readable(given or typed)
         if returned.setdefault(name, typed) != typed:
             raise InerdError(f"the types {returned[name]!r} and {typed!r} mean the same to this model. Keep one.")
@@ -83,7 +84,7 @@ def scored_types(record: ModelRecord, corpus: Corpus, by_name: bool) -> ScoredTy
     meant = {
         label: (None if by_name else _meaning(record, label))
         or _meaning(record, name)
-        or _meaning(record, corpus.descriptions.get(name, name))
+        or _former_name(record, corpus.descriptions.get(name, ""))
         or name
         for label, name in corpus.types.items()
     }
@@ -98,8 +99,15 @@ def scored_types(record: ModelRecord, corpus: Corpus, by_name: bool) -> ScoredTy
     return ScoredTypes(wanted, {label: first[name] for label, name in meant.items() if first[name] != label}, unknown)
 
 
+def _former_name(record: ModelRecord, description: str) -> str | None:
+    """Version 0.1.0 took a long line of --type-names for a name, and its models have learnt it as one."""
+    return description if description in record.types.values() and not record.takes_any_list else None
+
+
 def _readable(typed: str) -> str:
-    """Names are learnt in lower case, but for acronyms."""
+    """Names are learnt in lower case, but for acronyms. Labels such as PER are spelled out."""
+    if typed.isupper() and typed.casefold() in USUAL_NAMES:
+        return USUAL_NAMES[typed.casefold()]
     words = typed.replace("_", " ").split()
     acronyms = len(words) == 1 or not typed.isupper()
     return " ".join(w if acronyms and w.isupper() and len(w) <= LONGEST_ACRONYM else w.lower() for w in words)
@@ -147,7 +155,7 @@ def _checked(types: Types) -> dict[str, TypeName]:
         said = (types[typed] if isinstance(types, Mapping) else None) or ""
         given, text = said if isinstance(said, TypeName) else ("", said)
         for name in typed, given or typed:
-            if not isinstance(name, str) or not 0 < len(_key(name)) <= LONGEST_NAME:
+            if not isinstance(name, str) or len(name) > LONGEST_NAME or not _key(name):
                 raise InerdError(f"a type is a name of 1 to {LONGEST_NAME} characters, not {name!r:.60}")
         if not isinstance(text, str) or len(text) > LONGEST_DESCRIPTION:
             raise InerdError(
@@ -157,6 +165,7 @@ def _checked(types: Types) -> dict[str, TypeName]:
     return checked
 
 
+@lru_cache(4 * MAX_TYPES)
 def _key(name: str) -> str:
     """The same for "Creative_Work" and "creative work", and for "organization" and "organisation"."""
     return " ".join(name.casefold().replace("_", " ").replace("-", " ").replace("iz", "is").split())

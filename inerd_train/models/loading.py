@@ -17,7 +17,7 @@ from inerd_train.models.sharding import gathered
 from inerd_train.models.source import ModelSource
 from inerd_train.runtime.device import has_bf16
 from inerd_train.runtime.errors import InerdError
-from inerd_train.runtime.host import bound_kernel_caches, keep_freed_memory
+from inerd_train.runtime.host import bound_kernel_caches
 from inerd_train.runtime.settings import DecodingPrecision, Precision
 from inerd_train.sequences.format import Mention
 from inerd_train.sequences.grammar import Grammar
@@ -98,8 +98,6 @@ def load_for_decoding(source: ModelSource, precision: DecodingPrecision | None, 
     check_packing(network, source.vocabulary)
     pack_weights(network.lm, partial(network, _calibration_row(source)) if precision == "int8" else None)
     network.finish_only_what_is_read()
-    if place.type == "cpu":
-        keep_freed_memory(False)  # Its thresholds still keep what one step frees for the next.
     return network
 
 

@@ -7,6 +7,8 @@ from copy import copy
 from itertools import chain, pairwise
 from typing import Any
 
+import regex
+
 from inerd_train.corpora.corpus import MAX_TYPES
 from inerd_train.runtime.errors import InerdError
 from inerd_train.sequences.format import Format, InOrder, Mention, Naming, Term, Tokens
@@ -14,6 +16,7 @@ from inerd_train.sequences.vocabulary import Vocabulary
 
 REJECTION = "none"
 DESCRIPTION_SHARE = 0.4
+_LOWER_CASE_WORD = regex.compile(r"\p{Ll}{3}")
 NO_TERM = -1
 TERMS_PER_WORD = 2 * len(Term)  # With their negatives.
 
@@ -86,11 +89,16 @@ class Grammar:
         for index in (types := list(_types_below(below))):
             name = [token, *filter(self.vocabulary.is_telling, self.type_ids[index][depth + 1 :])]
             meaning = list(filter(self.vocabulary.is_telling, self._meanings[index]))
-            share = DESCRIPTION_SHARE * bool(meaning)
+            share = (1 if self._is_code(index) else DESCRIPTION_SHARE) if meaning else 0
             for tokens, weight in (name, 1 - share), (meaning, share):
                 for each in tokens:
                     blend[each] += weight / len(tokens) / len(types)
         return blend
+
+    def _is_code(self, index: int) -> bool:
+        """Whether a name, such as X1 or ADR, leaves all the telling to its description."""
+        is_word = _LOWER_CASE_WORD.search(self.type_names[index])
+        return not is_word and not any(map(self.vocabulary.is_telling, self.type_ids[index]))
 
     def prompt(self, sentence: Tokens) -> list[int]:
         """What follows the prefix and comes before the answer."""
