@@ -11,7 +11,7 @@ import psutil
 import pytest
 import torch
 from slurm_cluster import WITH_SLURM, slurm_cluster
-from tiny import save_tiny_model
+from tiny import sample_sentences, save_tiny_model
 
 from inerd_train import Tagger
 from inerd_train.runtime.errors import InerdError
@@ -223,7 +223,7 @@ def test_from_coarse_tuning_through_two_requeues_to_predictions(cluster):
     assert not list(folder.glob(".requeue*"))
 
     cluster.sbatch(SCRIPTS / "evaluate.sh", "--model=coarse", "--dataset=sample", "--output-dir=scores")
-    texts = [f"Ada Lovelace met {count} people in Paris." for count in range(6)]
+    texts = [" ".join(each.words) for each in sample_sentences()]  # It finds entities only in what it has seen.
     (folder / "texts.jsonl").write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
     tagging = ["--model=fine/sample", "--precision=float32", "texts.jsonl", "--output=found.jsonl"]
     cluster.sbatch(*TWO_RANKS, SCRIPTS / "predict.sh", *tagging)

@@ -40,6 +40,11 @@ class _Origin(NamedTuple):
     """It also keeps `datasets.map` from reusing what it cached for other weights."""
 
 
+def _unpickled(origin: _Origin) -> "Tagger":
+    """A plain function, since dill, which `datasets` uses, cannot take a cached one."""
+    return _reloaded(origin)
+
+
 @lru_cache(1)  # Pools send the tagger anew with each task.
 def _reloaded(origin: _Origin) -> "Tagger":
     source = fetch_trained_model(origin.model, origin.base_model, origin.trust_remote_code, origin.revision)
@@ -102,7 +107,7 @@ class Tagger:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle says where the model is, and holds no weights."""
-        return _reloaded, (self._origin,)
+        return _unpickled, (self._origin,)
 
     @property
     def types(self) -> list[str]:
