@@ -125,6 +125,17 @@ def test_generate_agrees_with_the_tagger_under_descriptions(coarse):
     assert processor.spans(output) == [[(e.start, e.end, e.type) for e in entities] for entities in found]
 
 
+def test_generate_reads_descriptions_of_the_models_own_types(coarse):
+    def prompt(**options):
+        return GrammarLogitsProcessor.from_pretrained(coarse, [["Ada"]], **options).inputs()["input_ids"].tolist()
+
+    own = {name: name for name in Tagger.from_pretrained(coarse).types}
+    described = {"person": "someone"}
+    assert prompt(descriptions=described) == prompt(types=own, descriptions=described) != prompt()
+    with pytest.raises(InerdError, match="'planet' has a description, but the types are person, "):
+        prompt(descriptions={"planet": "a world"})
+
+
 def test_one_file_gives_names_and_descriptions_to_predict_and_evaluate(coarse, tmp_path):
     names, text = tmp_path / "types.yaml", "Maria Lopez moved to Oslo with John Smith."
     names.write_text("who: {name: person, description: someone}\nlocation: a place on the map\nADR: side effect\n")

@@ -69,7 +69,7 @@ def test_a_command_names_the_libraries_that_it_lacks(without_training, command, 
     done = without_training("-m", "inerd_train", *command.split())
     assert done.returncode == 1
     assert re.fullmatch(
-        rf"error: .* needs {missing}, which an install for tagging lacks. Run: pip install '.*>=.*'\n", done.stderr
+        rf"error: .* needs {missing}, which this install lacks. Run: pip install '.*>=.*'\n", done.stderr
     )
 
 

@@ -55,6 +55,14 @@ def test_evaluating_in_int8_finds_nearly_the_same(trained_run, tmp_path, no_wand
     assert "precision: int8" in (tmp_path / "config.yaml").read_text()
 
 
+@needs_x86
+def test_a_model_is_refused_if_its_faster_layers_go_wrong(trained_run, monkeypatch):
+    packed = torch.ops.mkldnn._reorder_linear_weight
+    monkeypatch.setattr(torch.ops.mkldnn, "_reorder_linear_weight", lambda weight, rows: packed(-weight, rows))
+    with pytest.raises(InerdError, match=r"In float32, this \w+ model's logits are off by"):
+        Tagger.from_pretrained(trained_run, precision="float32")
+
+
 def test_int8_is_refused_off_the_cpu():
     with pytest.raises(InerdError, match="x86 CPU"):
         require_int8(torch.device("meta"))

@@ -1,6 +1,7 @@
 """What a run saves loads with transformers or PEFT alone, and gives the run's own predictions."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -50,6 +51,16 @@ def test_the_saved_model_gives_the_runs_predictions(family, lora, tmp_path):
         precision="float32",
     )
     assert predicted(tmp_path / "again") == predicted(folder, "validation/sample")
+
+
+@pytest.mark.parametrize("lora", [False, True])
+def test_weights_are_as_readable_as_the_rest_of_a_run(lora, tmp_path):
+    before = os.umask(0o027)
+    try:
+        run("finetune", model=save_tiny_model(tmp_path / "base"), output_dir=tmp_path / "run", lora=lora, **QUICK)
+    finally:
+        os.umask(before)
+    assert {path.stat().st_mode & 0o777 for path in (tmp_path / "run").rglob("*.safetensors")} == {0o640}
 
 
 @pytest.fixture

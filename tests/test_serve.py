@@ -290,7 +290,7 @@ def test_what_cannot_work_is_refused_before_the_model_is_looked_for(monkeypatch)
     monkeypatch.setenv("INERD_TOKEN", "two wörds")
     assert "ASCII" in refusal()
     monkeypatch.setitem(sys.modules, "fastapi", None)
-    assert 'needs fastapi. In the project\'s folder, run: pip install ".[serve]"' in refusal()
+    assert "needs fastapi, which this install lacks. Run: pip install 'fastapi>=" in refusal()
 
 
 def test_the_command_finishes_its_work_on_sigterm_and_logs_nothing_private(model, monkeypatch):

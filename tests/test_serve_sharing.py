@@ -5,7 +5,6 @@ from tagging import save_tagging_model
 
 from inerd_train import Tagger
 from inerd_train.runtime.errors import InerdError
-from inerd_train.serving import shared_decoder
 from inerd_train.serving.shared_decoder import SharedDecoder
 
 SMALL = ["Ada met Bob in Rome. They left.", "", "Acme hired Eve."]
@@ -22,9 +21,10 @@ def model(tmp_path_factory):
 
 
 @pytest.fixture
-def tagger(model, monkeypatch):
-    monkeypatch.setattr(shared_decoder, "STEP_TOKENS", {"cpu": 64})
-    return Tagger.from_pretrained(model, precision="float32")
+def tagger(model):
+    tagger = Tagger.from_pretrained(model, precision="float32")
+    tagger.decoder.step_tokens = 64
+    return tagger
 
 
 def watch(tagger, method, before=lambda *_: None):

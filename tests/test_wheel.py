@@ -162,6 +162,6 @@ def test_the_install_for_tagging_says_that_it_cannot_train(tagging_only, tmp_pat
     arguments = [tagging_only / "inerd", *command.split(), f"--model={tiny_model}", "--dataset=sample"]
     done = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 1
-    assert "an install for tagging lacks" in done.stderr
+    assert "this install lacks" in done.stderr
     assert "Traceback" not in done.stderr
     assert not list(tmp_path.iterdir())

@@ -96,28 +96,21 @@ def _is_offline() -> bool:
 
 
 def _download(name: str, split: str) -> None:
-    import shutil
-
-    from filelock import FileLock
-
     if _is_offline():
         raise _DownloadError("HF_HUB_OFFLINE is set")
-    source, folder = CATALOGUE[name].source, _cache_folder(name, split)
+    source = CATALOGUE[name].source
     names = _file_names(source, split)
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_suffix(".lock")):
-        if all((folder / file).is_file() for file in names):
-            return
-        shutil.rmtree(folder, ignore_errors=True)
-        with files.atomic(folder) as draft:
-            draft.mkdir()
-            paths = source.paths[SPLITS.index(split)].split()
-            for file, path, address in zip(names, paths, addresses(source, split), strict=True):
-                if source.host == "hub":
-                    _fetch_from_hub(source, path, draft / file)
-                else:
-                    _fetch(address, draft / file, f"{name}/{file}")
-            _verify(name, split, [draft / file for file in names])
+
+    def fill(draft: Path) -> None:
+        paths = source.paths[SPLITS.index(split)].split()
+        for file, path, address in zip(names, paths, addresses(source, split), strict=True):
+            if source.host == "hub":
+                _fetch_from_hub(source, path, draft / file)
+            else:
+                _fetch(address, draft / file, f"{name}/{file}")
+        _verify(name, split, [draft / file for file in names])
+
+    files.fill_once(_cache_folder(name, split), fill, names)
 
 
 def _get(address: str) -> Any:
@@ -179,8 +172,6 @@ def hub_folder(spelling: str, only: str | None = None) -> tuple[Path, str]:
     """A Hub dataset as a folder of Parquet splits, and a name for the corpus. The split `only` becomes train."""
     from urllib.parse import quote
 
-    from filelock import FileLock
-
     if not (match := _SPELLING.fullmatch(spelling)):
         raise InerdError(
             f"{spelling!r} is not a Hub dataset. Write hf:owner/name, then :config or @revision if needed."
@@ -191,13 +182,13 @@ def hub_folder(spelling: str, only: str | None = None) -> tuple[Path, str]:
         / "hub"
         / quote(spelling.removeprefix(HUB_PREFIX) + (f" {only}" if only else ""), safe="")
     )
-    if not folder.is_dir():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{folder}.lock"):
-            if not folder.is_dir():
-                ranks.say(f"Downloading {spelling} to {folder}. Its licence is on its Hub page.")
-                splits = _load(spelling, **match.groupdict())
-                _save({"train": splits[only]} if only and only in splits else splits, folder, spelling)
+
+    def fill(draft: Path) -> None:
+        ranks.say(f"Downloading {spelling} to {folder}. Its licence is on its Hub page.")
+        splits = _load(spelling, **match.groupdict())
+        _save({"train": splits[only]} if only and only in splits else splits, draft, spelling)
+
+    files.fill_once(folder, fill)
     return folder, "-".join(filter(None, [match["repository"].replace("/", "_"), match["config"]]))
 
 
@@ -238,7 +229,5 @@ def _save(splits: Any, folder: Path, spelling: str) -> None:
             f"{spelling} has the splits {', '.join(splits)}. "
             "Save those you want in a folder as train, validation and test, and give that path."
         )
-    with files.atomic(folder) as draft:
-        draft.mkdir()
-        for name, split in usual.items():
-            splits[name].to_parquet(draft / f"{split}.parquet")
+    for name, split in usual.items():
+        splits[name].to_parquet(folder / f"{split}.parquet")

@@ -7,8 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from filelock import FileLock
-
 from inerd_train.corpora.built_in import fingerprint, held_out
 from inerd_train.corpora.corpus import Corpus, CorpusSplit, Sentence, Span
 from inerd_train.corpora.downloads import HUB_PREFIX, hub_folder
@@ -17,7 +15,7 @@ from inerd_train.corpora.readers.any_layout import read_records
 from inerd_train.corpora.readers.tags import Rules
 from inerd_train.runtime import ranks
 from inerd_train.runtime.errors import InerdError
-from inerd_train.runtime.files import atomic, cache_dir
+from inerd_train.runtime.files import cache_dir, fill_once
 
 VALIDATION_SENTENCES = 1000
 
@@ -55,12 +53,7 @@ def open_open_corpus(name: str, data_dir: Path | None) -> Corpus:
         paths = [hub_folder(HUB_PREFIX + entry.repository, entry.split)[0] / "train.parquet"]
     key = fingerprint(paths)
     folder = cache_dir() / "corpora" / f"{name}-{key}"
-    if not folder.exists():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{folder}.lock"):
-            if not folder.exists():
-                with atomic(folder) as draft:
-                    _place_mentions(name, paths, draft)
+    fill_once(folder, partial(_place_mentions, name, paths))
     sentences, types = json.loads((folder / "types.json").read_bytes())
     whole = CorpusSplit(key, partial(_read, folder / "sentences.jsonl"))
     splits = held_out(whole, max(sentences // VALIDATION_SENTENCES, 10))
@@ -71,7 +64,6 @@ def open_open_corpus(name: str, data_dir: Path | None) -> Corpus:
 
 
 def _place_mentions(name: str, paths: list[Path], folder: Path) -> None:
-    folder.mkdir()
     sentences, types, notes = 0, Counter[str](), Counter[str]()
     records = (record for path in paths for record in read_records(path, Rules(cuts=("hyphens",)), notes))
     with (folder / "sentences.jsonl").open("w") as file, ranks.progress_bar(name, None, "sentence") as bar:

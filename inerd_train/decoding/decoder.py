@@ -58,7 +58,7 @@ class Decoder:
         kind = "gpu" if device.is_gpu(network.marker_inputs.device) else "cpu"
         # Without the grammar, each live sentence feeds one token and scores the whole vocabulary.
         narrowness = max(1, STEP_WIDTH // network.lm.config.hidden_size)
-        self._step_tokens = min(STEP_TOKENS[kind] * narrowness, STEP_TOKENS["gpu"]) // (8 if free else 1)
+        self.step_tokens = min(STEP_TOKENS[kind] * narrowness, STEP_TOKENS["gpu"]) // (8 if free else 1)
         self._thin_tokens = 0 if free else THIN_TOKENS[kind]
         self._slot_limit = _gpu_slots(network) if kind == "gpu" else CPU_SLOTS
         self.clear()
@@ -116,7 +116,7 @@ class Decoder:
             self._added_tokens = 0
         tokens, new_lists = sum(len(job.unfed) for job in live), set()
         while waiting and (
-            not live or (tokens < self._step_tokens and cache.used + tokens < ADMITTING_SHARE * self._slot_limit)
+            not live or (tokens < self.step_tokens and cache.used + tokens < ADMITTING_SHARE * self._slot_limit)
         ):
             request, window = waiting.popleft()
             if window is None:

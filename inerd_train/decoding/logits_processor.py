@@ -63,8 +63,11 @@ class GrammarLogitsProcessor(LogitsProcessor):
         if not source.record.stages and not types:
             raise InerdError(f"{model} has not been trained to write entities. Run `inerd finetune` first.")
         if not types:
-            listed, labels, descriptions = choose_types(source.record, None)
+            listed, labels, learnt = choose_types(source.record, None)
             types = {labels[name]: name for name in listed}
+            descriptions = {name: learnt[name] for name in listed if name in learnt} | dict(descriptions)
+        if unlisted := [name for name in descriptions if name not in types.values()]:
+            raise InerdError(f"{unlisted[0]!r} has a description, but the types are {', '.join(types.values()):.300}.")
         grammar, scorers = Grammar(source.vocabulary, source.record.format, list(types.values()), descriptions), None
         if grammar.skips:
             lm = _plain_model(source) if lm is None else lm

@@ -115,7 +115,7 @@ def pack_weights(lm: Any, calibration: Callable[[], object] | None = None) -> No
         return _Int8Linear(weight, bias, sizes[layers[0]]) if layers[0] in sizes else _PackedLinear(weight, bias)
 
     for each in lm.modules():
-        # oneDNN runs the exact form, several times as fast. The two differ by less than these precisions round.
+        # oneDNN runs the exact form, over twice as fast. The two differ by less than these precisions round.
         if isinstance(each, nn.GELU) and (calibration or lm.dtype == torch.bfloat16):
             each.approximate = "none"
     for layer in [each for each in lm.modules() if isinstance(each, GatedLayer)]:

@@ -115,8 +115,11 @@ def fuse_layers(lm: Any) -> None:
             module.__class__ = _gated(module.__class__)
 
 
+def decoder_layers(lm: Any) -> list[nn.Module]:
+    return [module for module in lm.modules() if type(module).__name__ in lm._no_split_modules]
+
+
 def compile_layers(lm: Any) -> None:
     """Compile each layer but for its attention. Only the row's length changes there, so one compilation serves all."""
-    for module in lm.modules():
-        if type(module).__name__ in lm._no_split_modules:
-            module.compile(dynamic=True)
+    for layer in decoder_layers(lm):
+        layer.compile(dynamic=True)

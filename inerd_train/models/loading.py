@@ -12,7 +12,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 from inerd_train.corpora.built_in import assorted_files, read_bracketed
 from inerd_train.models.frozen import pack_weights, require_int8
 from inerd_train.models.network import Network
-from inerd_train.models.packing_check import check_packing
+from inerd_train.models.packing_check import check_packing, keeping_logits
 from inerd_train.models.sharding import gathered
 from inerd_train.models.source import ModelSource
 from inerd_train.runtime.device import has_bf16
@@ -96,8 +96,9 @@ def load_for_decoding(source: ModelSource, precision: DecodingPrecision | None, 
     floats = default_precision(place, load_config(source)) if precision in (None, "int8") else precision
     network = load_merged(source, floats, place).requires_grad_(False)
     check_packing(network, source.vocabulary)
-    pack_weights(network.lm, partial(network, _calibration_row(source)) if precision == "int8" else None)
-    network.finish_only_what_is_read()
+    with keeping_logits(network, source.vocabulary, precision or floats):
+        pack_weights(network.lm, partial(network, _calibration_row(source)) if precision == "int8" else None)
+        network.finish_only_what_is_read()
     return network
 
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding, linear, logsigmoid, pad
 
 from inerd_train.models.attention import PACKED_ATTENTION, KeyValueSlots, Layout, select_rows
-from inerd_train.models.layers import GatedLayer, fuse_layers
+from inerd_train.models.layers import GatedLayer, decoder_layers, fuse_layers
 from inerd_train.models.tiles import to_device
 from inerd_train.models.word_terms import WordTerms, chosen_terms, term_table
 from inerd_train.runtime.settings import Precision
@@ -60,7 +60,7 @@ class Network(nn.Module):
 
     def finish_only_what_is_read(self) -> None:
         """Most tokens give the last layer only their keys and values, so its feed-forward part can pass them by."""
-        last = [each for each in self.lm.modules() if type(each).__name__ in self.lm._no_split_modules][-1]
+        last = decoder_layers(self.lm)[-1]
         owner, name = (
             (last, "feed_forward") if isinstance(last, GatedLayer) else (getattr(last, "mlp", None), "forward")
         )

@@ -18,7 +18,7 @@ from inerd_train.models.sharding import gathered
 from inerd_train.models.source import ModelSource
 from inerd_train.models.word_terms import WORD_TERMS_FILE
 from inerd_train.runtime import ranks
-from inerd_train.runtime.files import atomic
+from inerd_train.runtime.files import atomic, share_like_folder
 from inerd_train.runtime.settings import Precision
 from inerd_train.sequences.vocabulary import Vocabulary
 
@@ -52,6 +52,7 @@ def save_model(
         if isinstance(error, SafetensorError) or "os error" in str(error):
             raise OSError(str(error)) from error
         raise
+    share_like_folder(*folder.glob("*.safetensors"))
     record.write(folder)
     write_card(folder, record)
 

@@ -10,6 +10,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
 from inerd_train.runtime.errors import InerdError
+from inerd_train.runtime.files import share_like_folder
 
 SEEN_FILE = "seen.safetensors"
 
@@ -32,6 +33,7 @@ class SeenText(NamedTuple):
 
     def write(self, folder: Path) -> None:
         save_file(self._asdict(), folder / SEEN_FILE)
+        share_like_folder(folder / SEEN_FILE)
 
     def with_more(self, trained: Iterable[Keys], validated: Iterable[Keys]) -> "SeenText":
         both = zip(self, (trained, validated), strict=True)

@@ -3,7 +3,7 @@
 import os
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -37,6 +37,31 @@ def atomic(target: Path) -> Iterator[Path]:
         if draft.is_dir():
             shutil.rmtree(draft)
         draft.unlink(missing_ok=True)
+
+
+def fill_once(folder: Path, fill: Callable[[Path], object], needed: Sequence[str] = ()) -> None:
+    """Make a folder of the cache, unless it is there with the `needed` files. Of several processes, one does."""
+
+    def is_whole() -> bool:
+        return folder.is_dir() and all((folder / name).is_file() for name in needed)
+
+    if is_whole():
+        return
+    from filelock import FileLock
+
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if not is_whole():
+            shutil.rmtree(folder, ignore_errors=True)
+            with atomic(folder) as draft:
+                draft.mkdir()
+                fill(draft)
+
+
+def share_like_folder(*paths: Path) -> None:
+    """safetensors writes files that only their owner can read, whatever the umask."""
+    for path in paths:
+        path.chmod(path.parent.stat().st_mode & 0o666)
 
 
 def write_text(target: Path, text: str) -> None:

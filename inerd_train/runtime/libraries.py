@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from inerd_train.runtime.errors import InerdError
 
 TRAINING = ("deepspeed", "datasets", "wandb", "seqeval", "conllu", "requests")
+SERVING = ("defusedxml", "fastapi", "uvicorn")
 DASHBOARDS = ("wandb", "wandb-workspaces")
 
 
@@ -22,4 +23,4 @@ def require(libraries: tuple[str, ...], purpose: str) -> None:
         declared = (requirement.partition(";")[0].strip() for requirement in requires("inerd-train") or [])
         pinned = {re.split(r"[^\w-]", requirement)[0]: requirement for requirement in declared}
         command = shlex.join(["pip", "install", *(pinned.get(library, library) for library in missing)])
-        raise InerdError(f"{purpose} needs {', '.join(missing)}, which an install for tagging lacks. Run: {command}")
+        raise InerdError(f"{purpose} needs {', '.join(missing)}, which this install lacks. Run: {command}")

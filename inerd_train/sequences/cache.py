@@ -13,11 +13,10 @@ from random import Random
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from filelock import FileLock
 from numpy.typing import NDArray
 
 from inerd_train.corpora.corpus import Corpus, Sentence, text_key
-from inerd_train.runtime.files import atomic, cache_dir
+from inerd_train.runtime.files import cache_dir, fill_once
 from inerd_train.sequences.format import Format, Mention, Tokens
 from inerd_train.sequences.grammar import Grammar
 from inerd_train.sequences.vocabulary import Vocabulary
@@ -108,13 +107,12 @@ def prepare_split(
     """Loading a tokenizer takes seconds, so that happens only if the cache lacks the split."""
     key = json.dumps([CACHE_FORMAT, corpus.splits[split].fingerprint, list(corpus.types), tokenizer_fingerprint])
     folder = cache_dir() / "arrow" / hashlib.sha256(key.encode()).hexdigest()[:32]
-    if not folder.exists():
-        with FileLock(folder.with_suffix(".lock")):
-            if not folder.exists():
-                with atomic(folder) as draft:
-                    draft.mkdir()
-                    counts = _write(draft / "sentences.arrow", corpus, split, load_vocabulary())
-                    (draft / "counts.json").write_text(json.dumps(counts))
+
+    def fill(draft: Path) -> None:
+        counts = _write(draft / "sentences.arrow", corpus, split, load_vocabulary())
+        (draft / "counts.json").write_text(json.dumps(counts))
+
+    fill_once(folder, fill)
     return PreparedSplit(corpus, split, folder, **json.loads((folder / "counts.json").read_text()))
 
 

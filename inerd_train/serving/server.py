@@ -4,11 +4,11 @@ import os
 import re
 import socket
 import sys
-from importlib.util import find_spec
 from ipaddress import ip_address
 from typing import TYPE_CHECKING
 
 from inerd_train.decoding.tagger import Tagger, fetch_trained_model
+from inerd_train.runtime import libraries
 from inerd_train.runtime.errors import InerdError
 from inerd_train.runtime.host import rare_collections
 from inerd_train.serving.serve_settings import TOKEN_VARIABLE, ServeSettings
@@ -20,8 +20,7 @@ if TYPE_CHECKING:
 
 
 def run_server(settings: ServeSettings) -> None:
-    if missing := [name for name in ("defusedxml", "fastapi", "uvicorn") if not find_spec(name)]:
-        raise InerdError(f'serve needs {", ".join(missing)}. In the project\'s folder, run: pip install ".[serve]"')
+    libraries.require(libraries.SERVING, "Serving")
     token = os.environ.get(TOKEN_VARIABLE, "").strip()
     if not re.fullmatch(r"[!-~]*", token):
         raise InerdError(f"{TOKEN_VARIABLE} goes into an HTTP header, so it must be ASCII without spaces.")

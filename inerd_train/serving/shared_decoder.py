@@ -11,10 +11,9 @@ from queue import SimpleQueue
 from threading import Thread
 from typing import NamedTuple, Self
 
-from inerd_train.decoding.decoder import STEP_TOKENS, Decoder
+from inerd_train.decoding.decoder import Decoder
 from inerd_train.decoding.request import Request
 from inerd_train.decoding.search import Entity, Search
-from inerd_train.runtime import device
 from inerd_train.runtime.errors import InerdError
 from inerd_train.text.words import Place
 
@@ -71,7 +70,6 @@ class SharedDecoder:
 
     def __init__(self, decoder: Decoder) -> None:
         self._decoder = decoder
-        self._step_tokens = STEP_TOKENS["gpu" if device.is_gpu() else "cpu"]
         self._arrivals: SimpleQueue[_Call | None] = SimpleQueue()
         self._calls: deque[_Call] = deque()  # The next to feed comes first.
         self._fed: dict[Request, _FedSentence] = {}
@@ -113,8 +111,8 @@ class SharedDecoder:
 
     def _feed(self) -> None:
         """Take a sentence from each call in turn, until all have their share or the decoder has enough."""
-        share = self._step_tokens * (ALONE if len(self._calls) == 1 else EACH)
-        room = self._step_tokens * TOGETHER - sum(sentence.tokens for sentence in self._fed.values())
+        share = self._decoder.step_tokens * (ALONE if len(self._calls) == 1 else EACH)
+        room = self._decoder.step_tokens * TOGETHER - sum(sentence.tokens for sentence in self._fed.values())
         satisfied = []
         while room > 0 and self._calls:
             call = self._calls.popleft()
@@ -136,7 +134,7 @@ class SharedDecoder:
         request = call.search.request(call.texts[number], places)
         self._decoder.add(request)
         # Capped, so that one endless sentence leaves room for other calls.
-        tokens = min(len(request.sentence.ids), int(ALONE * self._step_tokens))
+        tokens = min(len(request.sentence.ids), int(ALONE * self._decoder.step_tokens))
         self._fed[request] = sentence = _FedSentence(call, call.texts[number], places, tokens, [])
         call.found.append((number, sentence.entities))
         call.tokens_in_decoder += tokens

@@ -41,7 +41,7 @@ _WORD = regex.compile(
     regex.VERBOSE | regex.VERSION1,
 )
 _WORD_PART = regex.compile(_WORD.pattern.replace(_HYPHENS, ""), _WORD.flags)
-# Most English sentences need none of those rules, and Python's own engine cuts them four times as fast.
+# Most English sentences need none of those rules, and Python's own engine cuts them three times as fast.
 _PLAIN_SENTENCE = re.compile(r"(?:[ \n]++|[A-Za-z0-9]{1,200}+(?![A-Za-z0-9])|[,;:](?![0-9/])|[!?()])*+\.?[ \n]*+")
 _PLAIN_WORD = re.compile(r"[A-Za-z0-9]+|\S")
 _INITIALS = regex.compile(r"(?:\p{L}{1,2}\.)+\p{L}")

@@ -77,10 +77,10 @@ class TrainingSet:
                 recased = grammar.vocabulary.sentence(words)
                 sentence = recased if len(recased.ids) <= self._limit else sentence
             end = sentence.words if end == WHOLE else end
-            listed = [place_in_list.get(self._names[mention.type]) for mention in gold]
+            places = item.answers or [place_in_list.get(self._names[mention.type]) for mention in gold]
             mentions = [
                 Mention(mention.start - start, mention.end - start, place)
-                for mention, place in zip(gold, item.answers or listed, strict=True)
+                for mention, place in zip(gold, places, strict=True)
                 if start <= mention.start < end and place is not None
             ]
             sentence = shown(sentence, start, end, self._limit)

@@ -25,7 +25,7 @@ from inerd_train.models.sharding import whole_shape
 from inerd_train.runs.folder import RunFolder
 from inerd_train.runtime import ranks
 from inerd_train.runtime.errors import InerdError
-from inerd_train.runtime.files import atomic, flush_to_disk, write_text
+from inerd_train.runtime.files import atomic, flush_to_disk, share_like_folder, write_text
 from inerd_train.training.engine import Engine
 from inerd_train.training.optimizer import STATE, UnshardedAdamW
 
@@ -202,6 +202,7 @@ def _write_file(tensors: dict[str, Tensor], path: Path) -> None:
     if tensors:
         try:
             save_file(tensors, path)
+            share_like_folder(path)
         except SafetensorError as error:
             raise OSError(str(error)) from error
         flush_to_disk(path)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from random import Random
 from typing import Any
 
@@ -93,8 +94,10 @@ class Evaluation:
             raise InerdError(f"The model was trained or validated on all of {split.corpus.name}. Score other text.")
         return seen
 
-    def _types(self, split: PreparedSplit) -> ScoredTypes:
-        return self.types.get(split.corpus.name) or ScoredTypes.as_trained(split.corpus)
+    @cached_property
+    def _types(self) -> dict[str, ScoredTypes]:
+        corpora = (split.corpus for split in self.splits)
+        return {each.name: self.types.get(each.name) or ScoredTypes.as_trained(each) for each in corpora}
 
     def tokens(self) -> int:
         """About as many as decoding feeds: the sentences, their mentions again, and some for each entity's type."""
@@ -126,7 +129,7 @@ class Evaluation:
 
     def _lists(self, split: PreparedSplit) -> Iterator[tuple[Indices, WantedTypes]]:
         """The rows to score, with their list. An open-ended corpus gives each group its own types and some others."""
-        rows, whole = self.rows(split), self._types(split).wanted
+        rows, whole = self.rows(split), self._types[split.corpus.name].wanted
         if not self._has_short_lists(split):
             yield rows, whole
             return
@@ -152,7 +155,7 @@ class Evaluation:
                     yield (split.corpus.name, row), Request(tokens, grammar, gold if self.follow_gold else None)
 
     def _predictions(self, split: PreparedSplit, found: dict[tuple[str, int], Any]) -> list[Prediction]:
-        merged = self._types(split).merged
+        merged = self._types[split.corpus.name].merged
         labels = [merged.get(label, label) for label in split.corpus.types]
         lists = {row: wanted for rows, wanted in self._lists(split) for row in rows.tolist()}
         columns = split.dataset.select_columns(["words", "spans", "unreachable"])[list(lists)]
@@ -185,13 +188,13 @@ class Evaluation:
                 "partial": split.partial,
                 "sampled": len(scored) < split.sentences - left_out,
                 "trained_on": name in self.trained_on,
-                "described": bool(self._types(split).wanted.descriptions),
+                "described": bool(self._types[name].wanted.descriptions),
                 "short_lists": self._has_short_lists(split),
                 **({"f1_without_misc": f1_without(scored, MISC)} if MISC in split.corpus.types else {}),
                 "also_in_training": self.seen and int(np.isin(split.keys(self.rows(split)), self.seen.trained).sum()),
                 "seen_and_left_out": left_out,
                 "unreachable": sum(len(row.unreachable) for row in scored),
-                "unknown_labels": self._types(split).unknown,
+                "unknown_labels": self._types[name].unknown,
                 "best_threshold": best_threshold(choosing) if choosing else None,
                 **explanation(scored),
             }
