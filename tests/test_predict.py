@@ -5,10 +5,12 @@ import gzip
 import io
 import json
 import os
+import pty
 import shutil
 import signal
 import subprocess
 import sys
+import termios
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -281,7 +283,6 @@ def test_a_pipeline_gets_only_results_and_needs_no_training_library(model, tagge
     ]
     run = subprocess.run(command, input=TEXTS[0], capture_output=True, text=True, check=True)
     assert records(run.stdout) == expected(tagger, TEXTS[:1])
-    assert "1 documents" in run.stderr
     assert not {line.split("|")[-1].strip() for line in run.stderr.splitlines()} & {"deepspeed", "wandb"}
 
 
@@ -324,3 +325,13 @@ def test_a_data_row_is_never_taken_for_the_header(predict, capfd):
 def test_an_older_encoding_can_be_named(predict):
     Path("old.txt").write_bytes("Zoë left Málaga.".encode("latin-1"))
     assert json.loads(predict("old.txt", "--encoding", "latin-1"))["text"] == "Zoë left Málaga."
+
+
+def test_on_a_terminal_no_progress_bar_is_left_beside_the_results(model):
+    screen, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (24, 80))
+    command = [sys.executable, "-m", "inerd_train", "predict", f"--model={model}"]
+    subprocess.run(command, input=b"Ada left.", stdout=terminal, stderr=terminal, check=True)
+    lines = os.read(screen, 2**16).decode().split("\r\n")
+    shown = [line.rpartition("\r")[2].strip() for line in lines]
+    assert [json.loads(line)["text"] for line in shown if line] == ["Ada left."]

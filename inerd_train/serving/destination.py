@@ -36,7 +36,7 @@ def output_format(settings: PredictSettings) -> OutputFormat:
     return settings.format or named or "jsonl"
 
 
-def _is_standard_output(path: Path | None) -> bool:
+def is_standard_output(path: Path | None) -> bool:
     return path is None or str(path) in ("-", "/dev/stdout")
 
 
@@ -46,7 +46,7 @@ def converter(settings: PredictSettings, files: list[Path], cuts: Cuts) -> Conve
         case "csv":
             is_tsv = settings.output and settings.output.suffix.lower() == ".tsv"
             # Without a BOM, Excel takes a file for another encoding.
-            encoding = "utf-8" if _is_standard_output(settings.output) else "utf-8-sig"
+            encoding = "utf-8" if is_standard_output(settings.output) else "utf-8-sig"
             return partial(write_csv, delimiter="\t" if is_tsv else ",", encoding=encoding)
         case "parquet":
             are_parquet = all(input_format(file, settings.input_format) == "parquet" for file in files)
@@ -81,8 +81,8 @@ def open_destination(
     """`job` gives what a file must have been written with, for this job to go on in it."""
     path, format = settings.output, output_format(settings)
     style = FORMATS["jsonl" if convert else format]
-    if path is None or _is_standard_output(path) or (path.exists() and not path.is_file()):
-        stream = stdout if path is None or _is_standard_output(path) else open_files.enter_context(path.open("wb"))
+    if path is None or is_standard_output(path) or (path.exists() and not path.is_file()):
+        stream = stdout if path is None or is_standard_output(path) else open_files.enter_context(path.open("wb"))
         if format == "parquet" and stream.isatty():
             raise InerdError("Parquet is not text. Name a file with --output.")
         if not convert:

@@ -20,7 +20,7 @@ from inerd_train.runtime.errors import InerdError
 from inerd_train.runtime.files import standard_output_alone
 from inerd_train.runtime.ranks import progress_bar
 from inerd_train.runtime.settings import PredictSettings
-from inerd_train.serving.destination import converter, open_destination
+from inerd_train.serving.destination import converter, is_standard_output, open_destination
 from inerd_train.serving.documents import Document, is_stream, read_documents
 from inerd_train.text.lines import STDIN
 from inerd_train.text.words import passages
@@ -78,8 +78,10 @@ class TaggingJob:
         for round_ in in_batches(parts, Passage.weight, CHARACTERS_PER_ROUND * ranks.world_size()):
             if tagger is None:  # A job with nothing left to do loads no model.
                 tagger = self._load_tagger()
+                # Results on standard output often share the terminal, so the bar then only passes.
+                stays = not is_standard_output(self.settings.output)
                 bar = self.open_files.enter_context(
-                    progress_bar("tagging", characters_left, " characters", unit_scale=True)
+                    progress_bar("tagging", characters_left, " characters", leave=stays, unit_scale=True)
                 )
             written = self._tag_round(tagger, round_, bar)
             # A job that cannot finish one document in its time would be requeued for ever.
@@ -87,6 +89,8 @@ class TaggingJob:
                 bar.close()
                 stopping.request_requeue()
                 return ranks.say(f"Out of time after {written:,} documents. The same command goes on from there.")
+        if tagger:
+            bar.close()
         ranks.on_main(lambda: self.finish())
 
     def _read(self) -> Iterator[Document]:
@@ -129,6 +133,8 @@ class TaggingJob:
             bar.update(min(characters * len(shares), characters_after - bar.n))
 
         found = ranks.together(lambda: tagger.tag(texts, self.types, self.settings.threshold, advance))
+        if self.stdout.isatty():
+            bar.clear()
         written = ranks.on_main(lambda: self._write(round_, [entities for share in found for entities in share]))
         bar.set_postfix_str(f"{written:,} documents", refresh=False)
         bar.update(characters_after - bar.n)
