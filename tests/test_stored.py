@@ -59,11 +59,13 @@ def test_a_stopped_run_resumes_on_the_curve_of_an_unbroken_one(stored, name, cap
     assert json_lines(folder / "history.jsonl")[-1]["best"] in (True, False)
 
 
-def test_a_model_is_scored_on_the_share_of_its_file_that_it_was_kept_from(stored):
+def test_a_model_is_scored_on_the_share_of_its_file_that_it_was_kept_from(stored, request):
     folder = Path(stored["stopped adapter"]["folder"])
     run("evaluate", model=folder, base_model="base", dataset="own.jsonl", output_dir="scores")
     scores = RunFolder(Path("scores")).read_metrics()["own"]
-    assert (scores["sentences"], scores["seen_and_left_out"]) == (40, 364)
+    # A model of 0.1.0 does not say which sentences it validated on, so all of that share is left out.
+    expected = (40, 364) if "0.1.0" in request.node.name else (59, 345)
+    assert (scores["sentences"], scores["seen_and_left_out"]) == expected
 
 
 def test_an_adapter_merges_and_trains_on(stored):

@@ -1,6 +1,6 @@
 """Stores what a release writes, for the tests of every later one. Run it in a checkout of that release:
 
-    PYTHONPATH=.:tests python /path/to/make.py /path/to/0.1.0.tar.xz
+    PYTHONPATH=.:tests python /path/to/make.py /path/to/VERSION.tar.xz
 
 An archive is never made again: it stands for the files on users' disks.
 """
