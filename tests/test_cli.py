@@ -9,6 +9,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from rich.console import Console
 
 from inerd_train.cli import app, main
 
@@ -18,7 +19,7 @@ ALL_THREE = "deepspeed, datasets, wandb"
 
 
 def test_help_describes_each_command(capsys, monkeypatch):
-    monkeypatch.setenv("COLUMNS", "200")
+    monkeypatch.setattr(app, "_console", Console(width=200))  # An earlier test may have left a narrower one.
     main(["--help"])
     described = dict(re.findall(r"(?m)^\W ([a-z][\w-]*) +([A-Z].{20,}\.) +\W$", capsys.readouterr().out))
     assert set(described) == set(COMMANDS) >= {"finetune", "predict", "report", "submit"}
