@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -61,7 +61,8 @@ def fill_once(folder: Path, fill: Callable[[Path], object], needed: Sequence[str
 def share_like_folder(*paths: Path) -> None:
     """safetensors writes files that only their owner can read, whatever the umask."""
     for path in paths:
-        path.chmod(path.parent.stat().st_mode & 0o666)
+        with suppress(OSError):  # Some network mounts have no modes to change.
+            path.chmod(path.parent.stat().st_mode & 0o666)
 
 
 def write_text(target: Path, text: str) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from itertools import groupby
@@ -77,7 +77,7 @@ class TrainingSet:
                 recased = grammar.vocabulary.sentence(words)
                 sentence = recased if len(recased.ids) <= self._limit else sentence
             end = sentence.words if end == WHOLE else end
-            places = item.answers or [place_in_list.get(self._names[mention.type]) for mention in gold]
+            places: Iterable[int | None] = item.answers or (place_in_list.get(self._names[each.type]) for each in gold)
             mentions = [
                 Mention(mention.start - start, mention.end - start, place)
                 for mention, place in zip(gold, places, strict=True)
