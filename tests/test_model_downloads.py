@@ -3,14 +3,18 @@
 import hashlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
+import huggingface_hub
 import pytest
 import sentencepiece
+from commands import predicted, run
+from safetensors.torch import load_file, save_file
 from tagging import save_tagging_model
 from tiny import sample_sentences, save_tiny_model
 
@@ -94,6 +98,43 @@ print(pickle.loads(pickle.dumps(Tagger.from_pretrained(sys.argv[1], revision="v1
     assert [path.name for path in tmp_path.glob("hub/*/snapshots/*")] == [TAGGED]
 
 
+@pytest.mark.parametrize("main_has_moved", [False, True], ids=["only-that-revision", "newer-weights-too"])
+def test_an_adapter_is_trained_and_scored_on_its_own_revision_of_the_base(
+    main_has_moved, trained_run, tmp_path, monkeypatch, no_wandb
+):
+    repository = tmp_path / "hub" / "models--owner--model"
+    main = repository / "refs" / "main"
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(repository.parent))
+    shutil.copytree(trained_run / "model", repository / "snapshots" / TAGGED)
+    main.parent.mkdir()
+    main.write_text(TAGGED)
+    flags = {
+        "dataset": "sample",
+        "max_train_sentences": 4,
+        "max_eval_sentences": 20,
+        "epochs": 1,
+        "precision": "float32",
+    }
+    run("finetune", model="owner/model", lora=True, output_dir=tmp_path / "first", **flags)
+
+    main.unlink()
+    if main_has_moved:
+        newer = shutil.copytree(trained_run / "model", repository / "snapshots" / COMMIT) / "model.safetensors"
+        save_file({name: -weight for name, weight in load_file(newer).items()}, newer, {"format": "pt"})
+        main.write_text(COMMIT)
+    run("finetune", model=tmp_path / "first", output_dir=tmp_path / "second", **flags)
+    run(
+        "evaluate",
+        model=tmp_path / "second",
+        output_dir=tmp_path / "again",
+        dataset="sample",
+        max_eval_sentences=20,
+        precision="float32",
+    )
+    assert any(predicted(tmp_path / "again"))
+    assert predicted(tmp_path / "second") == predicted(tmp_path / "again")
+
+
 def test_weights_in_a_subfolder_do_not_stand_in_for_those_at_the_top(hub, files, tmp_path):
     files["onnx/model.safetensors"] = files.pop("model.safetensors")
     assert "pytorch_model.bin" in fetch("owner/model", hub, tmp_path)
@@ -121,3 +162,4 @@ def test_each_failure_says_what_to_do(hub, free_port, tmp_path):
     assert "Ask for access at https://huggingface.co/owner/locked" in fetch("owner/locked", hub, tmp_path)
     assert "neither a folder nor a model" in fetch("owner/missing", hub, tmp_path)
     assert "inerd prepare --model owner/model" in fetch("owner/model", free_port, tmp_path)
+    assert "inerd prepare --model ready" in fetch("ready", free_port, tmp_path)

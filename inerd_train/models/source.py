@@ -99,7 +99,11 @@ class ModelSource:
 
 
 def fetch_model(
-    name: str | Path, base_model: str | None = None, trust_remote_code: bool = False, revision: str | None = None
+    name: str | Path,
+    base_model: str | None = None,
+    trust_remote_code: bool = False,
+    revision: str | None = None,
+    needed_by: str | None = None,
 ) -> ModelSource:
     """Resolve a run folder, a model folder or a Hub id. A model in the Hub's cache needs no network."""
     if name == READY:
@@ -110,7 +114,7 @@ def fetch_model(
         folder, revision = _model_folder(path.resolve()), None
         name = str(folder)
     elif isinstance(name, str) and is_hub_id(name):
-        folder = cached_folder(name, revision) or _download(name, revision)
+        folder = cached_folder(name, revision) or _download(name, revision, needed_by)
         revision = folder.name
     else:
         raise InerdError(f"There is no model folder or run folder at {name}.")
@@ -149,7 +153,7 @@ def _adapter_base(name: str, record: ModelRecord, relocated: str | None) -> Mode
         return base
     advice = "Say where that model is now with --base-model."
     try:
-        base = fetch_model(record.base.name, revision=record.base.revision)
+        base = fetch_model(record.base.name, revision=record.base.revision, needed_by=name)
     except InerdError as error:
         raise InerdError(f"The base model of the adapter {name} is missing. {error} {advice}") from error
     if base.fingerprint() != record.base.fingerprint:
@@ -181,8 +185,8 @@ def _is_complete(folder: Path) -> bool:
 
 
 @contextmanager
-def hub_errors(name: str) -> Iterator[None]:
-    """Turn the Hub client's failures into messages with a remedy."""
+def hub_errors(name: str, needed_by: str | None = None) -> Iterator[None]:
+    """Turn the Hub client's failures into messages with a remedy. Preparing an adapter gets its revision of a base."""
     from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 
     try:
@@ -197,7 +201,7 @@ def hub_errors(name: str) -> Iterator[None]:
     except Exception as error:  # The Hub's client has many ways to say that it got no answer.
         raise InerdError(
             f"{name} is not a folder, is not in the Hub's cache, and could not be downloaded ({error}). "
-            f"Run `inerd prepare --model {name}` on a machine that has a network and shares HF_HOME."
+            f"Run `inerd prepare --model {needed_by or name}` on a machine that has a network and shares HF_HOME."
         ) from error
 
 
@@ -209,10 +213,10 @@ def cached_folder(name: str, revision: str | None = None) -> Path | None:
     return next(filter(_is_complete, (Path(each).parent for each in configs if isinstance(each, str))), None)
 
 
-def _download(name: str, revision: str | None) -> Path:
+def _download(name: str, revision: str | None, needed_by: str | None) -> Path:
     from huggingface_hub import HfApi, snapshot_download
 
-    with hub_errors(name):
+    with hub_errors(name, needed_by):
         files = [file.rfilename for file in HfApi().model_info(name, revision=revision, timeout=20).siblings or []]
         weights = (
             ".safetensors" if any(re.fullmatch(r"(adapter_)?model[^/]*\.safetensors", f) for f in files) else ".bin"

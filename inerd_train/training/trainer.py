@@ -168,7 +168,8 @@ class Trainer:
     def load_best(self) -> Network:
         """From disk, so that the final scores are those that `inerd evaluate` gives."""
         start = self.plan.source
-        best = fetch_model(self.checkpoints.best(self.position) / "model", start.whole.name, start.trust_remote_code)
+        base = str(start.whole.folder)  # Its Hub id may lead to another revision.
+        best = fetch_model(self.checkpoints.best(self.position) / "model", base, start.trust_remote_code)
         return load_for_decoding(best, self.plan.precision, device.current())
 
     def score_best(self, network: Network, evaluation: Evaluation) -> None:
