@@ -108,13 +108,8 @@ def test_an_adapter_is_trained_and_scored_on_its_own_revision_of_the_base(
     shutil.copytree(trained_run / "model", repository / "snapshots" / TAGGED)
     main.parent.mkdir()
     main.write_text(TAGGED)
-    flags = {
-        "dataset": "sample",
-        "max_train_sentences": 4,
-        "max_eval_sentences": 20,
-        "epochs": 1,
-        "precision": "float32",
-    }
+    scoring = {"dataset": "sample", "max_eval_sentences": 20, "precision": "float32"}
+    flags = scoring | {"max_train_sentences": 4, "epochs": 1}
     run("finetune", model="owner/model", lora=True, output_dir=tmp_path / "first", **flags)
 
     main.unlink()
@@ -123,14 +118,7 @@ def test_an_adapter_is_trained_and_scored_on_its_own_revision_of_the_base(
         save_file({name: -weight for name, weight in load_file(newer).items()}, newer, {"format": "pt"})
         main.write_text(COMMIT)
     run("finetune", model=tmp_path / "first", output_dir=tmp_path / "second", **flags)
-    run(
-        "evaluate",
-        model=tmp_path / "second",
-        output_dir=tmp_path / "again",
-        dataset="sample",
-        max_eval_sentences=20,
-        precision="float32",
-    )
+    run("evaluate", model=tmp_path / "second", output_dir=tmp_path / "again", **scoring)
     assert any(predicted(tmp_path / "again"))
     assert predicted(tmp_path / "second") == predicted(tmp_path / "again")
 
